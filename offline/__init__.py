@@ -1,0 +1,1 @@
+"""Jobs that run beside the stream: file processing, model fitting and the simulator."""

@@ -1,0 +1,185 @@
+"""Named columns into observations. Every source of rows goes through here, so all mean the same."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from herdstream.records.cells import (
+    Faults,
+    Mask,
+    blank_out,
+    drop_unused,
+    first_label,
+    has_decimal_comma,
+    parse_labels,
+    parse_numbers,
+    present,
+    repeat_label,
+)
+from herdstream.records.columns import EXPECTED, LABELS, NUMBERS
+from herdstream.records.errors import InputError
+from herdstream.records.observations import DEFAULT_HERD, NO_HERD, SCHEMAS, TEXT, Observations
+from herdstream.records.read_options import ReadOptions
+from herdstream.records.times import Columns, TimeParser
+
+if TYPE_CHECKING:
+    from pyproj import Transformer
+
+# A row is of each kind for which it fills one of these.
+_KINDS = {
+    "fixes": ("lon", "lat", "x", "y"),
+    "samples": ("acc_x", "acc_y", "acc_z"),
+    "measurements": ("variable", "value"),
+}
+
+
+class Converter:
+    """Converts the blocks of one table in order.
+
+    With `rescan`, which gives the table's blocks afresh, the rows are a file's: one with no time is kept,
+    and so is an empty observation where there is just one kind. Without it each row stands alone and
+    must be whole.
+    """
+
+    def __init__(
+        self,
+        options: ReadOptions,
+        rescan: Callable[[], Iterable[Columns]] | None = None,
+        default_animal: str | None = None,
+    ) -> None:
+        self.times = TimeParser(options, rescan)
+        self._options = options
+        self._is_file = rescan is not None
+        self._default_animal = default_animal
+        self._decimal_comma = False
+        self._site_herds = options.site.herds_by_animal()
+        self._to_lon_lat = None if options.crs is None else _transformer(options.crs)
+
+    def convert(self, columns: Columns) -> tuple[Observations, Faults]:
+        """The observations of the rows that can be used, and what is wrong with any row."""
+        faults = Faults()
+        values = self._parse(columns, faults)
+        rows = len(values["time"])
+        kinds = {
+            kind: _any_present(values, names) for kind, names in _KINDS.items() if values.keys() & set(names)
+        }
+        if self._is_file:
+            filled = _drop_empty_rows(columns, values, faults)
+            if len(kinds) == 1:
+                kinds = dict.fromkeys(kinds, filled)
+        else:
+            filled = np.ones(rows, bool)
+        nowhere = np.zeros(rows, bool)
+        of_animal = kinds.get("fixes", nowhere) | kinds.get("samples", nowhere)
+        measured = kinds.get("measurements", nowhere)
+        faults.add(
+            filled & ~(of_animal | measured), f"the row holds no observation ({EXPECTED})", fatal=False
+        )
+        for column, needed in (("animal_id", of_animal), ("variable", measured)):
+            blank = needed & ~_any_present(values, [column])
+            faults.add(blank, f"the row has no {column}; fill it in or remove the row", column)
+
+        usable = np.ones(rows, bool)
+        for fault in faults:
+            if fault.fatal or not self._is_file:
+                usable[fault.rows] = False
+        self._settle_positions(values)
+        return {
+            kind: _select(values | {"herd_id": self._choose_herds(kind, values)}, SCHEMAS[kind], keep)
+            for kind, of_kind in kinds.items()
+            if (keep := of_kind & usable).any()
+        }, faults
+
+    def _parse(self, columns: Columns, faults: Faults) -> dict[str, pa.Array]:
+        values = {"time": self.times.parse(columns, faults)}
+        numbers = {name: columns[name] for name in NUMBERS if name in columns}
+        if self._is_file and not self._decimal_comma:
+            self._decimal_comma = any(has_decimal_comma(name, cells) for name, cells in numbers.items())
+        for name, cells in numbers.items():
+            values[name] = parse_numbers(name, cells, self._decimal_comma, faults)
+        values |= {name: parse_labels(name, columns[name], faults) for name in LABELS if name in columns}
+        if self._default_animal is not None:
+            values["animal_id"] = repeat_label(self._default_animal, len(values["time"]))
+        elif (animals := first_label(values.get("animal_id"), values.get("device_id"))) is not None:
+            values["animal_id"] = animals
+        return values
+
+    def _settle_positions(self, values: dict[str, pa.Array]) -> None:
+        """Leave each row with lon and lat or with x and y, never both."""
+        if not values.keys() & {"x", "y"}:
+            return
+        geographic = _any_present(values, ("lon", "lat"))
+        absent = pa.nulls(len(geographic), pa.float64())
+        x, y = (blank_out(values.pop(name, absent), geographic).cast(pa.float64()) for name in ("x", "y"))
+        if self._to_lon_lat is None:
+            values |= {"x": x, "y": y}
+            return
+        whole = present(x) & present(y)
+        degrees = self._to_lon_lat.transform(*(axis.to_numpy(zero_copy_only=False) for axis in (x, y)))
+        for name, converted in zip(("lon", "lat"), degrees, strict=True):
+            values[name] = pc.coalesce(values.get(name, absent), pa.array(converted, mask=~whole))
+
+    def _choose_herds(self, kind: str, values: dict[str, pa.Array]) -> pa.DictionaryArray:
+        rows = len(values["time"])
+        named = [
+            values.get("herd_id"),
+            repeat_label(self._options.herd, rows) if self._options.herd else None,
+        ]
+        default = repeat_label(DEFAULT_HERD, rows)
+        if kind == "measurements":
+            in_paddock = _map_labels(values["paddock"], lambda _: NO_HERD) if "paddock" in values else None
+            return first_label(*named, in_paddock, default)
+        at_site = _map_labels(values["animal_id"], self._site_herds.get) if self._site_herds else None
+        return first_label(at_site, *named, values.get("species"), default)
+
+
+def _drop_empty_rows(columns: Columns, values: Columns, faults: Faults) -> Mask:
+    """Which rows hold anything. Nothing is wrong with the others."""
+    filled = _any_present(values, columns.keys() | {"time"})
+    for fault in faults:
+        if fault.cells is not None:
+            filled[fault.rows] = True
+    faults[:] = [replace(fault, rows=rows) for fault in faults if len(rows := fault.rows[filled[fault.rows]])]
+    return filled
+
+
+def _any_present(values: Columns, names: Iterable[str]) -> Mask:
+    found = np.zeros(len(values["time"]), bool)
+    for name in values.keys() & set(names):
+        found |= present(values[name])
+    return found
+
+
+def _map_labels(labels: pa.DictionaryArray, rename: Callable[[str], str | None]) -> pa.DictionaryArray:
+    names = pa.array(map(rename, labels.dictionary.to_pylist()), pa.string())
+    return names.dictionary_encode().take(labels.indices)
+
+
+def _select(values: Columns, schema: pa.Schema, keep: Mask) -> pa.Table:
+    rows = int(np.count_nonzero(keep))
+    selection = None if rows == len(keep) else pa.array(keep)
+    arrays = []
+    for field in schema:
+        if field.name not in values:
+            arrays.append(pa.nulls(rows, field.type))
+            continue
+        array = values[field.name] if selection is None else values[field.name].filter(selection)
+        arrays.append(drop_unused(array) if field.type == TEXT else array.cast(field.type))
+    return pa.Table.from_arrays(arrays, schema=schema)
+
+
+@lru_cache(maxsize=8)
+def _transformer(crs: str) -> "Transformer":
+    import pyproj
+
+    try:
+        return pyproj.Transformer.from_crs(crs, "EPSG:4326", always_xy=True)
+    except pyproj.exceptions.ProjError:
+        raise InputError(
+            f"--crs: {crs!r} is no known coordinate system; use a code like EPSG:32633"
+        ) from None

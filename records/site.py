@@ -1,0 +1,76 @@
+"""The site file: what the data do not say about themselves."""
+
+import tomllib
+from pathlib import Path
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+import msgspec
+
+from herdstream.records.errors import InputError
+from herdstream.records.observations import MAX_ID_CHARACTERS
+
+
+class Herd(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    animals: tuple[str, ...] = ()
+
+
+class Site(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    timezone: str | None = None
+    herds: dict[str, Herd] = {}
+
+    def __post_init__(self) -> None:
+        if self.timezone is not None:
+            check_timezone(self.timezone, "timezone")
+        homes: dict[str, str] = {}
+        for name, herd in self.herds.items():
+            check_id(name, "herds")
+            for animal in herd.animals:
+                check_id(animal, f"herds.{name}.animals")
+                if homes.setdefault(animal, name) != name:
+                    raise InputError(
+                        f"herds.{name}.animals: {animal!r} is also in herds.{homes[animal]}; "
+                        "an animal belongs to one herd"
+                    )
+
+    def herds_by_animal(self) -> dict[str, str]:
+        return {animal: name for name, herd in self.herds.items() for animal in herd.animals}
+
+
+def check_timezone(name: str, key: str) -> None:
+    try:
+        ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise InputError(f"{key}: {name!r} is no known time zone; use a name like Africa/Nairobi") from None
+
+
+def check_id(name: str, key: str) -> None:
+    if not 0 < len(name) <= MAX_ID_CHARACTERS or name != name.strip():
+        raise InputError(
+            f"{key}: {name[:40]!r} is no id; use 1 to {MAX_ID_CHARACTERS} characters with no spaces round them"
+        )
+
+
+def load_site(path: Path | None) -> Site:
+    """The site that a TOML file describes, or the default one for no file."""
+    if path is None:
+        return Site()
+    try:
+        settings = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        _check_herds(settings.get("herds"))
+        return msgspec.convert(settings, Site)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: is not UTF-8 text; save it as UTF-8") from None
+    except (tomllib.TOMLDecodeError, msgspec.ValidationError, InputError) as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def _check_herds(herds: object) -> None:
+    """Name the herd that holds a mistake, which msgspec's own path leaves out."""
+    if isinstance(herds, dict):
+        for name, herd in herds.items():
+            try:
+                msgspec.convert(herd, Herd)
+            except msgspec.ValidationError as error:
+                raise InputError(f"herds.{name}: {error}") from None

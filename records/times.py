@@ -1,0 +1,167 @@
+"""The time columns of one table, turned into UTC by one date format and one zone."""
+
+from collections.abc import Callable, Iterable, Mapping
+from itertools import chain
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from herdstream.records.cells import Faults, as_mask, as_text, blank_out, is_number, matches, present, tidy
+from herdstream.records.observations import TIME
+from herdstream.records.read_options import ReadOptions
+from herdstream.records.time_formats import (
+    DAY_FIRST,
+    MONTH_FIRST,
+    USUAL_FORMATS,
+    YEAR_FIRST,
+    compile_format,
+    parse_written,
+)
+
+Columns = Mapping[str, pa.Array]
+
+_LOCAL = pa.timestamp("us")
+# 1979 to 2286. Spreadsheet serial numbers, elapsed seconds and 20260510080000 fall outside in any unit.
+_UNIX_RANGE_S = (3 * 10**8, 10**10)
+# The years 1678 to 2261, which every library downstream can hold.
+_LIMIT_US = 9_214_000_000 * 10**6
+_HAS_DATE = r"^\s*(\d{8}|\w+[-/. ]\w+[-/., ]+\d)"
+_NOT_A_TIME = "write times like 2026-05-10T08:00:00Z or as Unix seconds"
+
+
+class TimeParser:
+    """`rescan` gives the whole table afresh, to settle day and month. Without it dates are year first."""
+
+    def __init__(self, options: ReadOptions, rescan: Callable[[], Iterable[Columns]] | None) -> None:
+        self.notes: dict[str, str] = {}
+        self._options = options
+        self._rescan = rescan
+        self._pattern = None if rescan else YEAR_FIRST
+        if options.time_format is not None:
+            self._pattern = compile_format(options.time_format)
+
+    def parse(self, columns: Columns, faults: Faults) -> pa.Array:
+        """Times in UTC, null where blank or impossible."""
+        cells = _join_date_and_time(columns)
+        if pa.types.is_timestamp(cells.type):
+            times = cells.cast(pa.timestamp("us", cells.type.tz), safe=False)
+        elif is_number(cells) and self._options.time_format is None:
+            times = _from_unix(cells, faults)
+        elif (times := self._from_iso(as_text(cells))) is None:
+            cells = tidy(cells)
+            times = self._from_text(cells, faults)
+        times = times.cast(TIME) if times.type.tz else self._to_utc(times, cells, faults)
+        time_us = times.cast(pa.int64()).fill_null(0).to_numpy()
+        times = blank_out(times, (time_us > _LIMIT_US) | (time_us < -_LIMIT_US))
+        if times.null_count:
+            given = present(cells)
+            faults.add(~given, "the time is blank", "time", fatal=False)
+            faults.add(given & ~present(times), "is an impossible time", "time", cells, fatal=False)
+        return times
+
+    def _from_iso(self, text: pa.Array) -> pa.Array | None:
+        """The quick way, for a column of nothing but strict ISO 8601."""
+        if self._pattern not in (None, YEAR_FIRST) or text.null_count == len(text):
+            return None
+        for kind in (TIME, _LOCAL):
+            try:
+                text[:16].cast(kind)  # A cast that fails on every row is slow.
+                times = text.cast(kind)
+            except pa.ArrowInvalid:
+                continue
+            self._pattern = YEAR_FIRST
+            return times
+        return None
+
+    def _from_text(self, text: pa.Array, faults: Faults) -> pa.Array:
+        time_format = self._options.time_format
+        numeric = matches(text, r"^\d+([.,]\d*)?(e\+?\d+)?$") & (time_format is None)
+        numbers = pc.replace_substring(blank_out(text, ~numeric), ",", ".").cast(pa.float64())
+        unix = _from_unix(numbers, faults)
+        text = blank_out(text, numeric)
+        if text.null_count == len(text):
+            return unix
+        self._pattern = self._pattern or self._choose_format(text, faults)
+        written = parse_written(text, self._pattern)
+        if time_format is not None:
+            problem = f"does not fit --time-format {time_format!r}; correct one of them"
+        elif self._rescan:
+            problem = f"is not a time in the table's one format; {_NOT_A_TIME}, or give --time-format"
+        else:
+            problem = f"is not a time; {_NOT_A_TIME}"
+        faults.add(present(text) & ~written.matched, problem, "time", text)
+        zoned = pa.array(written.time_us, TIME, mask=~(written.possible & written.zoned))
+        local = pa.array(written.time_us, _LOCAL, mask=~(written.possible & ~written.zoned))
+        return pc.coalesce(unix, zoned, self._to_utc(local, text, faults))
+
+    def _choose_format(self, text: pa.Array, faults: Faults) -> str:
+        sample = text.drop_null()[:100]
+        pattern = max(USUAL_FORMATS, key=lambda usual: int(matches(sample, usual).sum()))
+        if pattern != DAY_FIRST:
+            return pattern
+        assert self._rescan is not None
+        order_matters = False
+        for dates in chain([text], (tidy(_join_date_and_time(columns)) for columns in self._rescan())):
+            day_first, month_first = parse_written(dates, DAY_FIRST), parse_written(dates, MONTH_FIRST)
+            order_matters |= bool((day_first.time_us != month_first.time_us).any())
+            only_day_first = (day_first.possible & ~month_first.possible).any()
+            only_month_first = (month_first.possible & ~day_first.possible).any()
+            if only_day_first and only_month_first:
+                break
+            if only_day_first or only_month_first:
+                order = "day" if only_day_first else "month"
+                self.notes["order"] = f"Dates were read {order} first, as some can be read no other way."
+                return DAY_FIRST if only_day_first else MONTH_FIRST
+        if order_matters:
+            problem = (
+                "may be day first or month first, and the other dates do not settle it; "
+                "give --time-format, such as '%d/%m/%Y %H:%M:%S' or '%m/%d/%Y %H:%M:%S'"
+            )
+            faults.add(matches(text, DAY_FIRST), problem, "time", text)
+        return DAY_FIRST
+
+    def _to_utc(self, local: pa.Array, cells: pa.Array, faults: Faults) -> pa.Array:
+        if local.null_count == len(local):
+            return local.cast(TIME)
+        zone = self._options.timezone or self._options.site.timezone
+        if zone is None:
+            self.notes["zone"] = "Times with no zone were taken as UTC; if they are local, give --timezone."
+            return local.cast(TIME)
+        origin = "--timezone" if self._options.timezone else "the site file"
+        self.notes["zone"] = f"Times with no zone were taken as {zone}, from {origin}."
+        early, late = (
+            pc.assume_timezone(local, zone, ambiguous=side, nonexistent=side).cast(TIME)
+            for side in ("earliest", "latest")
+        )
+        unclear = as_mask(pc.not_equal(early, late))
+        if unclear.any():
+            real = as_mask(pc.equal(pc.local_timestamp(late.cast(pa.timestamp("us", zone))), local))
+            fix = "add its offset from UTC, or for a clock with no summer time use a zone like Etc/GMT-1"
+            faults.add(unclear & real, f"is ambiguous in {zone}, as clocks went back; {fix}", "time", cells)
+            faults.add(unclear & ~real, f"does not exist in {zone}, as clocks went on; {fix}", "time", cells)
+        return early
+
+
+def _join_date_and_time(columns: Columns) -> pa.Array:
+    date, time = columns.get("date"), columns.get("time")
+    if date is None or time is None:
+        return date if time is None else time
+    if pa.types.is_timestamp(time.type):
+        return time
+    if pa.types.is_timestamp(date.type):
+        date = date.cast(pa.date32())
+    time = tidy(time)
+    return pc.if_else(matches(time, _HAS_DATE), time, pc.binary_join_element_wise(tidy(date), time, " "))
+
+
+def _from_unix(cells: pa.Array, faults: Faults) -> pa.Array:
+    """Seconds, milli-, micro- or nanoseconds, told apart by size. Zero is a clock that was never set."""
+    numbers = cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+    time_us = np.zeros(len(numbers), np.int64)
+    for per_s in (1, 10**3, 10**6, 10**9):
+        fits = (numbers >= float(_UNIX_RANGE_S[0] * per_s)) & (numbers < float(_UNIX_RANGE_S[1] * per_s))
+        time_us[fits] = np.rint(numbers[fits] * (10**6 / per_s))
+    wrong = (time_us == 0) & (numbers != 0) & ~np.isnan(numbers)
+    faults.add(wrong, f"is no Unix time from 1979 to 2286; {_NOT_A_TIME}", "time", cells)
+    return pa.array(time_us, TIME, mask=time_us == 0)

@@ -1,0 +1,183 @@
+"""A herd's movement correlation as its positions arrive, on the shortest step that is nearly independent.
+
+A few step lengths, the rungs of a ladder, each keep a window of their own. Everything is aligned to the
+Unix epoch and expires by time, so an estimate depends only on the marks within `look_back_s`.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cache
+
+import numpy as np
+
+from herdstream.models.correlation import Model, find_degeneracy
+from herdstream.models.correlation_dependence import compute_dependence_terms, measure_dependence
+from herdstream.models.correlation_estimate import WINDOW_TERMS, Estimate, WindowSums, estimate_correlation
+from herdstream.models.correlation_interpolation import compute_interpolation_terms, find_fix_offsets_s
+from herdstream.models.correlation_sums import StepSums, compute_step_terms
+from herdstream.models.correlation_window import SlidingSum
+from herdstream.models.kernel import Floats
+
+__all__ = ["Estimate", "RollingCorrelation", "ladder_s", "look_back_s"]
+
+Projection = Callable[[Floats], Floats]
+
+WINDOW_STEPS = 60
+MIN_STEPS = 10
+MIN_PAIRS = 5
+HOLD_STEPS = 15  # A rung is judged by its worst of this many steps, which keeps the choice from flickering.
+MEMORY_STEPS = WINDOW_STEPS + HOLD_STEPS + 1
+NEARLY_INDEPENDENT = 0.2
+WORTH_A_LONGER_STEP = 0.1
+# Neighbouring fix intervals share one of these, whose window stays whole when the interval wavers.
+LONGER_STEPS_S = (120, 240, 600, 1800, 3600, 7200, 21600, 43200, 86400, 172800)
+
+
+@cache
+def ladder_s(base_step_s: int) -> tuple[int, ...]:
+    """The steps on offer to a herd whose marks are `base_step_s` apart, shortest first."""
+    longer_s = [step_s for step_s in LONGER_STEPS_S if step_s > base_step_s and step_s % base_step_s == 0]
+    return (base_step_s, *longer_s[: 3 if base_step_s <= 60 else 2])
+
+
+def look_back_s(base_step_s: int) -> int:
+    """An estimate depends on no mark whose anchor is more than this before its own."""
+    return MEMORY_STEPS * ladder_s(base_step_s)[-1]
+
+
+@dataclass
+class Mark:
+    """The herd's positions at one time, in source coordinates."""
+
+    anchor_s: int
+    time_s: float
+    positions: Floats
+    fix_offsets_s: Floats
+
+
+@dataclass
+class Step:
+    duration_s: float
+    velocities_m_s: Floats
+
+
+@dataclass
+class Rung:
+    """The window of steps of one length."""
+
+    step_s: int
+    window: SlidingSum
+    last_mark: Mark | None = None
+    last_step: Step | None = None  # The one that ended at the last mark.
+    autocorrelations: dict[int, float] = field(default_factory=dict)  # Beyond doubt, by recent slot.
+
+    def advance(self, anchor_s: int) -> None:
+        slot = anchor_s // self.step_s
+        if slot > self.window.slot:
+            self.window.advance(slot)
+            for expired in [past for past in self.autocorrelations if past <= slot - HOLD_STEPS]:
+                del self.autocorrelations[expired]
+
+    def step_to(self, end: Mark, to_metres: Projection) -> None:
+        start, earlier = self.last_mark, self.last_step
+        self.last_mark, self.last_step = end, None
+        if start is None or end.anchor_s - start.anchor_s != self.step_s:
+            return
+        duration_s = end.time_s - start.time_s
+        animals = min(len(start.positions), len(end.positions))
+        ends_m = to_metres(np.concatenate((start.positions[:animals], end.positions[:animals])))
+        displacements_m = np.subtract(ends_m[animals:], ends_m[:animals], order="C")
+        step_terms = compute_step_terms(displacements_m, duration_s)
+        step_sums = StepSums._make(step_terms.tolist())
+        if not step_sums.steps:
+            return
+        self.last_step = step = Step(duration_s, displacements_m / duration_s)
+        earlier = earlier or Step(0.0, np.empty((0, 2)))
+        dependence_terms = compute_dependence_terms(
+            step_sums, step.velocities_m_s, duration_s, earlier.velocities_m_s, earlier.duration_s
+        )
+        interpolation_terms = compute_interpolation_terms(
+            displacements_m, duration_s, start.fix_offsets_s, end.fix_offsets_s
+        )
+        self.window.add(np.concatenate((step_terms, dependence_terms, interpolation_terms)))
+        if sums := self.sum_if_enough():
+            dependence = measure_dependence(sums.steps, sums.dependence)
+            self.autocorrelations[self.window.slot] = max(
+                abs(dependence.herd.shrink(2.0)), abs(dependence.relative.shrink(2.0))
+            )
+
+    def sum_if_enough(self) -> WindowSums | None:
+        sums = WindowSums.split(self.window.total())
+        enough = sums.steps.steps >= MIN_STEPS and sums.dependence.pairs >= MIN_PAIRS
+        return sums if enough and not find_degeneracy(sums.steps) else None
+
+
+@dataclass
+class RollingCorrelation:
+    """The rolling correlation of one herd."""
+
+    rungs: dict[int, Rung] = field(default_factory=dict)  # By step.
+    base_seen_at_s: dict[int, int] = field(default_factory=dict)  # The last anchor of each base step.
+    anchor_s: int | None = None
+    base_step_s: int = 60
+
+    def update(
+        self,
+        anchor_s: int,
+        time_s: float,
+        base_step_s: int,
+        positions: Floats,
+        to_metres: Projection,
+        *,
+        fix_times_s: Floats | None = None,
+    ) -> Estimate | None:
+        """Take the next mark and estimate; None when the data are too few or degenerate.
+
+        `anchor_s` is a multiple of `base_step_s`, and `time_s` the time near it that `positions`
+        [animal, xy] refer to. They are in source coordinates, NaN for an animal with no fix, and
+        `to_metres` projects them. `fix_times_s` [animal, (before, after)] gives the two fixes that each
+        position was interpolated between; equal times or NaN stand for a position that is a fix.
+        """
+        if self.anchor_s is not None and anchor_s <= self.anchor_s:
+            raise ValueError(f"the mark at {anchor_s} does not follow the one at {self.anchor_s}")
+        self.anchor_s = self.base_seen_at_s[base_step_s] = anchor_s
+        self.base_step_s = base_step_s
+        offsets_s = find_fix_offsets_s(fix_times_s, time_s, len(positions))
+        mark = Mark(anchor_s, float(time_s), positions.copy(), offsets_s)
+        for step_s in ladder_s(base_step_s):
+            if step_s not in self.rungs:
+                window = SlidingSum.start(anchor_s // step_s, WINDOW_STEPS, WINDOW_TERMS)
+                self.rungs[step_s] = Rung(step_s, window)
+            self.rungs[step_s].advance(anchor_s)
+            if anchor_s % step_s == 0:
+                self.rungs[step_s].step_to(mark, to_metres)
+        for step_s, rung in list(self.rungs.items()):
+            if anchor_s // step_s - rung.window.slot > MEMORY_STEPS:
+                del self.rungs[step_s]
+        return self.estimate()
+
+    def estimate(self, model: Model | None = None) -> Estimate | None:
+        """The estimate at the last mark, under `model` or else the one that AICc prefers."""
+        candidates = self._find_candidates()
+        while candidates:
+            good_enough = max(NEARLY_INDEPENDENT, min(candidates.values()) + WORTH_A_LONGER_STEP)
+            step_s = min(step_s for step_s, worst in candidates.items() if worst <= good_enough)
+            if sums := self.rungs[step_s].sum_if_enough():
+                return estimate_correlation(sums, step_s, model)
+            del candidates[step_s]
+        return None
+
+    def _find_candidates(self) -> dict[int, float]:
+        """The worst recent autocorrelation of each step that could be reported."""
+        if self.anchor_s is None:
+            return {}
+        candidates = {
+            step_s: max(recent.values())
+            for step_s in ladder_s(self.base_step_s)
+            if (recent := self.rungs[step_s].autocorrelations)
+        }
+        steady = set(candidates)
+        for base_step_s, seen_at_s in self.base_seen_at_s.items():
+            if seen_at_s > self.anchor_s - HOLD_STEPS * self.base_step_s:
+                steady.intersection_update(ladder_s(base_step_s))
+        return {step_s: candidates[step_s] for step_s in steady} or candidates

@@ -1,0 +1,112 @@
+"""A simulated farm with known truth, as a stream of chunks or as files. See docs/simulator.md."""
+
+import json
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Literal
+
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet
+
+from herdstream.offline.scenario import Scenario
+from herdstream.offline.simulated_farm import SECOND_US, TRUTH_SCHEMAS, Farm
+from herdstream.offline.simulated_movement import true_indices
+from herdstream.records.errors import InputError
+from herdstream.records.observations import SCHEMAS, Observations
+
+__all__ = ["Chunk", "Scenario", "simulate_chunks", "true_indices", "write_simulation"]
+
+_WRITERS = {"parquet": pyarrow.parquet.ParquetWriter, "csv": pyarrow.csv.CSVWriter}
+_FILE_STEMS = {"fixes": "fixes", "samples": "acceleration", "measurements": "measurements"} | {
+    name: f"truth/{name}" for name in TRUTH_SCHEMAS
+}
+_UNUSED_COLUMNS = ("x", "y", "hdop")
+_ROWS_PER_WRITE = 500_000
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """All that happened from the previous chunk's end to just before `end_us`.
+
+    `truth` has the `bouts` that ended, the `pasture` of the hours that began and, in the first chunk, any
+    true `correlation` indices. Tables are in time order; one with no rows is left out.
+    """
+
+    end_us: int
+    observations: Observations
+    truth: dict[str, pa.Table]
+
+
+def simulate_chunks(scenario: Scenario, chunk_s: int) -> Iterator[Chunk]:
+    """Simulate `chunk_s` seconds at a time, as the chunks are asked for. The data do not depend on it."""
+    if not isinstance(chunk_s, int) or chunk_s < 1:
+        raise InputError(f"chunk_s must be a whole number from 1 up, not {chunk_s!r}")
+    farm = Farm(scenario)
+    starts_s = range(0, scenario.duration_s, chunk_s)
+    return (_chunk(scenario, farm, min(start_s + chunk_s, scenario.duration_s)) for start_s in starts_s)
+
+
+def _chunk(scenario: Scenario, farm: Farm, elapsed_s: int) -> Chunk:
+    parts: dict[str, list[pa.Table]] = defaultdict(list)
+    for name, table in farm.run_until(elapsed_s):
+        if len(table):
+            parts[name].append(table)
+    observations, truth = (
+        {name: pa.concat_tables(parts[name]).combine_chunks() for name in names if name in parts}
+        for names in (SCHEMAS, TRUTH_SCHEMAS)
+    )
+    return Chunk((scenario.start_s + elapsed_s) * SECOND_US, observations, truth)
+
+
+def write_simulation(
+    scenario: Scenario,
+    out: Path,
+    format: Literal["parquet", "csv"] = "parquet",
+    on_progress: Callable[[float], None] = lambda share_done: None,
+) -> list[Path]:
+    """Write plain tables to `out` and the truth to `out`/truth. Returns the plain tables' paths.
+
+    An earlier simulation in `out` is replaced; other files of the same names are not.
+    """
+    if format not in _WRITERS:
+        raise InputError(f"format must be parquet or csv, not {format!r}")
+    paths = {name: out / f"{stem}.{format}" for name, stem in _FILE_STEMS.items()}
+    writers = {}
+    try:
+        _prepare_folder(scenario, out)
+        with ExitStack() as files:
+            for chunk in simulate_chunks(scenario, _seconds_per_write(scenario)):
+                for name, table in (chunk.observations | chunk.truth).items():
+                    table = table.select(
+                        [column for column in table.column_names if column not in _UNUSED_COLUMNS]
+                    )
+                    if name not in writers:
+                        writers[name] = files.enter_context(_WRITERS[format](paths[name], table.schema))
+                    writers[name].write_table(table)
+                on_progress((chunk.end_us / SECOND_US - scenario.start_s) / scenario.duration_s)
+    except OSError as error:
+        raise InputError(f"cannot write the simulation to {out}: {error.strerror or error}") from error
+    return [paths[name] for name in SCHEMAS if name in writers]
+
+
+def _prepare_folder(scenario: Scenario, out: Path) -> None:
+    """Clear away an earlier simulation's tables, which would not match the new truth. Note the scenario."""
+    description = out / "truth" / "scenario.json"
+    for path in (out / f"{stem}.{suffix}" for stem in _FILE_STEMS.values() for suffix in _WRITERS):
+        if path.exists() and not description.exists():
+            raise InputError(f"{path} exists and is not from a simulation: choose another folder")
+        path.unlink(missing_ok=True)
+    description.parent.mkdir(parents=True, exist_ok=True)
+    settings = {"version": 1} | asdict(scenario) | {"start": scenario.start.isoformat()}
+    description.write_text(json.dumps(settings, indent=2, default=lambda number: number.item()) + "\n")
+
+
+def _seconds_per_write(scenario: Scenario) -> int:
+    recorded_share = scenario.burst_s / scenario.burst_interval_s if scenario.burst_interval_s else 1
+    # However slow the collars, an animal ends a bout every few minutes.
+    rows_per_s = 1 / min(scenario.fix_interval_s, 300) + scenario.acceleration_hz * recorded_share
+    return max(1, int(_ROWS_PER_WRITE / (scenario.animals * rows_per_s)))

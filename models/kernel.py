@@ -1,10 +1,12 @@
 """How numba kernels are declared, and the array types that they take."""
 
+import logging
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core import event
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
@@ -13,6 +15,25 @@ Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class _CompileNotice(event.Listener):  # type: ignore[misc]
+    """Explains the wait, once, when a kernel is not in the cache."""
+
+    given = False
+
+    def on_start(self, _: object) -> None:
+        if not self.given:
+            self.given = True
+            logging.getLogger(__name__).info(
+                "Compiling for this machine. This happens once, and takes up to a minute."
+            )
+
+    def on_end(self, _: object) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileNotice())
 
 
 def kernel(**options: Any) -> Callable[[Function], Function]:

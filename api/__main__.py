@@ -1,0 +1,3 @@
+from herdstream.cli.main import main
+
+main()

@@ -1,0 +1,206 @@
+"""The commands as Python functions. Each imports its job when it is called."""
+
+import os
+from collections.abc import Sequence
+from contextlib import closing
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict, Unpack
+
+from herdstream.offline.progress import OnProgress, RowProgress, no_progress
+from herdstream.records.errors import InputError
+from herdstream.records.store import DEFAULT_DIRECTORY, Store
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from herdstream.offline.importing import Source
+    from herdstream.records.reading import ReadOptions
+
+Folder: TypeAlias = Path | str
+Table: TypeAlias = "Path | str | pd.DataFrame"
+Tables: TypeAlias = "Table | Sequence[Table]"
+
+
+class Reading(TypedDict, total=False):
+    """How to read plain tables. These are the options of the same names in docs/input.md."""
+
+    site: Path | str | None
+    timezone: str | None
+    crs: str | None
+    time_format: str | None
+    herd: str | None
+
+
+def _options(reading: Reading) -> "ReadOptions":
+    from herdstream.records.reading import ReadOptions
+    from herdstream.records.site import load_site
+
+    settings: dict[str, Any] = dict(reading)
+    site = settings.pop("site", None)
+    return ReadOptions(load_site(Path(site) if site else None), **settings)
+
+
+def _sources(tables: Tables) -> "list[Source]":
+    several: Sequence[Any] = tables if isinstance(tables, list | tuple) else [tables]
+    return [Path(table) if isinstance(table, str | os.PathLike) else table for table in several]
+
+
+def process(
+    tables: Tables,
+    data: Folder = DEFAULT_DIRECTORY,
+    *,
+    on_progress: OnProgress = no_progress,
+    **reading: Unpack[Reading],
+) -> "pd.DataFrame":
+    """Archive files or data frames and run them through the engine.
+
+    Returns, by herd, how many rows each table of results got and how many observations got each flag.
+    """
+    from herdstream.offline.processing import process_sources
+
+    return process_sources(Store(data), _sources(tables), _options(reading), on_progress)
+
+
+def recompute(
+    data: Folder = DEFAULT_DIRECTORY,
+    *,
+    herd: str | None = None,
+    start: datetime | None = None,
+    end: datetime | None = None,
+    reclassify: bool = False,
+    on_progress: OnProgress = no_progress,
+) -> "pd.DataFrame":
+    """Compute whole hours again from the archive, and return the same counts as `process`.
+
+    Each hour keeps its activity model, unless `reclassify` gives it the active one. Times with no zone are UTC.
+    """
+    from herdstream.offline.processing import recompute_archive
+    from herdstream.records.snapshot import ALL_TIME, Span
+
+    def microseconds(time: datetime | None, default: int) -> int:
+        return default if time is None else round(time.replace(tzinfo=time.tzinfo or UTC).timestamp() * 1e6)
+
+    span = Span(microseconds(start, ALL_TIME.start_us), microseconds(end, ALL_TIME.end_us))
+    if span.end_us <= span.start_us:
+        raise InputError("the end must come after the start")
+    return recompute_archive(Store(data, create=False), herd, span, reclassify, on_progress)
+
+
+def export(table: str, data: Folder = DEFAULT_DIRECTORY, *, herd: str | None = None) -> "pd.DataFrame":
+    """A table of results. It can be called while a service runs on the data directory."""
+    import pyarrow as pa
+
+    from herdstream.offline.exporting import exported
+    from herdstream.records.snapshot import Snapshot
+
+    frame: pd.DataFrame = pa.concat_tables(
+        exported(Snapshot(Store(data, create=False)), table, herd)
+    ).to_pandas()
+    return frame
+
+
+def inspect(
+    table: Table, *, on_progress: OnProgress = no_progress, **reading: Unpack[Reading]
+) -> dict[str, Any]:
+    """What a file or data frame holds, what was assumed, and what would be flagged."""
+    from herdstream.offline.inspection import inspect_source
+
+    return inspect_source(_sources(table)[0], _options(reading), on_progress)
+
+
+def fit_activity(
+    tables: Tables = (),
+    data: Folder = DEFAULT_DIRECTORY,
+    *,
+    publish: bool = False,
+    seed: int = 0,
+    on_progress: OnProgress = no_progress,
+    **reading: Unpack[Reading],
+) -> dict[str, Any]:
+    """Train a classifier on labelled tables, or else on the archive. Returns its version and held-out scores."""
+    from herdstream.offline import fit_activity as job
+    from herdstream.offline.importing import staged
+    from herdstream.records.snapshot import Snapshot
+
+    sources, options = _sources(tables), _options(reading)
+    if not sources:
+        store = Store(data, create=False)
+        return job.fit_activity(
+            Snapshot(store), ["archive"], store, publish=publish, seed=seed, on_progress=on_progress
+        )
+    names = [source.name if isinstance(source, Path) else "data frame" for source in sources]
+    with staged(sources, options, on_progress) as (snapshot, _):
+        return job.fit_activity(
+            snapshot, names, Store(data), publish=publish, seed=seed, on_progress=on_progress
+        )
+
+
+def send(
+    tables: Tables,
+    to: str,
+    *,
+    speed: float | None = None,
+    token: str | None = None,
+    on_progress: OnProgress = no_progress,
+    **reading: Unpack[Reading],
+) -> int:
+    """Play tables into a service (http://…) or a broker (kafka://…), and return the number of observations.
+
+    `speed` is a multiple of real time; without it they go as fast as they are taken. For a service, this
+    returns once the results can be exported.
+    """
+    from herdstream.offline.importing import staged
+    from herdstream.streams.player import HttpTarget, connect, play
+
+    if speed is not None and not 0 < speed < 1e12:
+        raise InputError(f"the speed must be above zero, not {speed}")
+    with (
+        closing(connect(to, token or os.environ.get("HERDSTREAM_TOKEN"))) as target,
+        staged(_sources(tables), _options(reading), on_progress) as (snapshot, _),
+    ):
+        rows = sum(piece.group.rows for piece in snapshot.archive_pieces())
+        play(snapshot, target, speed, RowProgress(on_progress, "Sending", rows).add)
+        if isinstance(target, HttpTarget):
+            on_progress("Waiting for results", 0.0)
+            target.wait_until_stored()
+            on_progress("Waiting for results", 1.0)
+    return rows
+
+
+def simulate(
+    out: Folder,
+    *,
+    format: Literal["parquet", "csv"] = "parquet",
+    on_progress: OnProgress = no_progress,
+    **scenario: Any,
+) -> list[Path]:
+    """Write a simulated farm's tables and their truth. The settings are those of docs/simulator.md."""
+    from herdstream.offline.simulator import Scenario, write_simulation
+
+    return write_simulation(
+        Scenario(**scenario), Path(out), format, lambda share: on_progress("Simulating", share)
+    )
+
+
+def serve(
+    data: Folder = DEFAULT_DIRECTORY,
+    *,
+    host: str = "127.0.0.1",
+    port: int = 8000,
+    broker: str | None = None,
+    workers: int = 1,
+    **reading: Unpack[Reading],
+) -> None:
+    """Run the service until it is interrupted. With a broker, it keeps `workers` Faust workers running."""
+    from herdstream.streams.service import run_service
+
+    options = _options(reading)
+    run_service(Store(data), options, host, port, broker, workers)
+
+
+def worker(broker: str, data: Folder = DEFAULT_DIRECTORY, *, until_stdin_closes: bool = False) -> None:
+    """Run one Faust worker until it is interrupted."""
+    from herdstream.streams.worker import run_worker
+
+    run_worker(Store(data), broker, until_stdin_closes=until_stdin_closes)

@@ -1,0 +1,229 @@
+"""The commands."""
+
+import json
+import os
+import sys
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+from typer import Argument, Option
+
+from herdstream import functions
+from herdstream.cli import printing
+from herdstream.cli.console import progress_bars, start_logging
+from herdstream.cli.options import Crs, Data, Files, Herd, Json, OneHerd, Seed, Site, TimeFormat, Timezone
+from herdstream.records.errors import HerdstreamError
+from herdstream.records.store import DEFAULT_DIRECTORY, Store
+
+DATA = Path(DEFAULT_DIRECTORY)
+
+app = typer.Typer(
+    help="Activity, herd measures, movement correlation and pasture estimates from collar feeds.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+fit = typer.Typer(help="Fit a model, from files or else from the archive.", no_args_is_help=True)
+app.add_typer(fit, name="fit")
+
+
+@app.command()
+def demo(
+    animals: Annotated[int, Option(min=3, max=500)] = 24,
+    speed: Annotated[int, Option(min=1, max=3600, help="A multiple of real time.")] = 60,
+    seconds: Annotated[float | None, Option(min=0, help="Stop after this long, not at Ctrl-C.")] = None,
+    seed: Seed = 0,
+) -> None:
+    """Watch a simulated farm, live."""
+    from herdstream.cli.demo_view import show_demo
+
+    show_demo(animals, speed, seconds, seed)
+
+
+@app.command()
+def serve(
+    data: Data = DATA,
+    host: Annotated[str, Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535)] = 8000,
+    broker: Annotated[str | None, Option(metavar="HOST:PORT", help="Run through Kafka.")] = None,
+    workers: Annotated[int, Option(min=0, help="Faust workers to keep running, with --broker.")] = 1,
+    site: Site = None,
+    timezone: Timezone = None,
+    crs: Crs = None,
+) -> None:
+    """Run the service: embedded, or through Kafka."""
+    start_logging(with_times=True)
+    functions.serve(
+        data, host=host, port=port, broker=broker, workers=workers, site=site, timezone=timezone, crs=crs
+    )
+
+
+@app.command()
+def worker(
+    broker: Annotated[str, Option(metavar="HOST:PORT")],
+    data: Data = DATA,
+    until_stdin_closes: Annotated[bool, Option(hidden=True)] = False,
+) -> None:
+    """Run one more Faust worker, on the service's data directory."""
+    start_logging(with_times=True)
+    functions.worker(broker, data, until_stdin_closes=until_stdin_closes)
+
+
+@app.command()
+def send(
+    files: Files,
+    to: Annotated[str, Option(metavar="URL", help="http://HOST:PORT or kafka://HOST:PORT.")],
+    speed: Annotated[
+        float | None, Option(help="A multiple of real time. Without it, as fast as can be.")
+    ] = None,
+    token: Annotated[str | None, Option(help="The service's token, if not in HERDSTREAM_TOKEN.")] = None,
+    site: Site = None,
+    timezone: Timezone = None,
+    crs: Crs = None,
+    time_format: TimeFormat = None,
+    herd: Herd = None,
+) -> None:
+    """Play files into a running service or broker."""
+    reading = functions.Reading(site=site, timezone=timezone, crs=crs, time_format=time_format, herd=herd)
+    with progress_bars() as on_progress:
+        rows = functions.send(files, to, speed=speed, token=token, on_progress=on_progress, **reading)
+    print(f"Sent {rows:,} observations.")
+
+
+@app.command()
+def simulate(
+    out: Annotated[Path, Option(help="The folder for the tables.")],
+    animals: int = 20,
+    hours: float = 1.0,
+    herds: int = 1,
+    seed: Seed = 0,
+    fix_interval_s: int = 1,
+    fix_loss: Annotated[float, Option(help="The share of fixes that are lost.")] = 0.0,
+    gps_error_m: float = 1.5,
+    acceleration_hz: Annotated[int, Option(help="0 for none.")] = 32,
+    burst_interval_s: Annotated[int, Option(help="Between bursts of acceleration; 0 for continuous.")] = 0,
+    drift: Annotated[float | None, Option(help="The speed that the herd shares, in m/s.")] = None,
+    correlation: Annotated[float | None, Option(help="Between two animals' random steps.")] = None,
+    format: Literal["parquet", "csv"] = "parquet",
+) -> None:
+    """Write a simulated farm's tables, with their truth."""
+    settings = dict(locals())
+    with progress_bars() as on_progress:
+        paths = functions.simulate(on_progress=on_progress, **settings)
+    print(*paths, sep="\n")
+
+
+@app.command()
+def inspect(
+    file: Path,
+    as_json: Json = False,
+    site: Site = None,
+    timezone: Timezone = None,
+    crs: Crs = None,
+    time_format: TimeFormat = None,
+    herd: Herd = None,
+) -> None:
+    """Show what a file holds, and what would be flagged."""
+    reading = functions.Reading(site=site, timezone=timezone, crs=crs, time_format=time_format, herd=herd)
+    with progress_bars() as on_progress:
+        found = functions.inspect(file, on_progress=on_progress, **reading)
+    print(json.dumps(found, indent=2) if as_json else printing.describe_inspection(found))
+
+
+@app.command()
+def process(
+    files: Files,
+    data: Data = DATA,
+    site: Site = None,
+    timezone: Timezone = None,
+    crs: Crs = None,
+    time_format: TimeFormat = None,
+    herd: Herd = None,
+) -> None:
+    """Archive files and run them through the engine."""
+    reading = functions.Reading(site=site, timezone=timezone, crs=crs, time_format=time_format, herd=herd)
+    with progress_bars() as on_progress:
+        counts = functions.process(files, data, on_progress=on_progress, **reading)
+    print(printing.describe_counts(counts))
+
+
+@app.command()
+def recompute(
+    data: Data = DATA,
+    herd: OneHerd = None,
+    start: Annotated[
+        datetime | None, Option(parser=datetime.fromisoformat, metavar="TIME", help="ISO 8601.")
+    ] = None,
+    end: Annotated[
+        datetime | None, Option(parser=datetime.fromisoformat, metavar="TIME", help="ISO 8601.")
+    ] = None,
+    reclassify: Annotated[
+        bool, Option("--reclassify", help="Use the active model, not each hour's own.")
+    ] = False,
+) -> None:
+    """Compute results again from the archive."""
+    with progress_bars() as on_progress:
+        counts = functions.recompute(
+            data, herd=herd, start=start, end=end, reclassify=reclassify, on_progress=on_progress
+        )
+    print(printing.describe_counts(counts))
+
+
+@app.command()
+def export(
+    table: Annotated[
+        str,
+        Argument(
+            help="fixes, activity, herd, correlation, environment, hourly, herd_hourly, features, gps_features, "
+            "sample_flags, measurements or dead_letters."
+        ),
+    ],
+    data: Data = DATA,
+    herd: OneHerd = None,
+    out: Annotated[Path | None, Option(help="A .csv or .parquet file, in place of standard output.")] = None,
+) -> None:
+    """Write a table of results, as CSV on standard output."""
+    from herdstream.offline.exporting import exported, write_csv, write_file
+    from herdstream.records.snapshot import Snapshot
+
+    tables = exported(Snapshot(Store(data, create=False)), table, herd)
+    if out:
+        write_file(tables, out)
+    else:
+        write_csv(tables, sys.stdout.buffer)
+
+
+@fit.command()
+def activity(
+    files: Annotated[
+        list[Path] | None, Argument(help="Tables of acceleration with a column activity.")
+    ] = None,
+    data: Data = DATA,
+    publish: Annotated[
+        bool, Option("--publish", help="Make it the active model, also in a running service.")
+    ] = False,
+    seed: Seed = 0,
+    as_json: Json = False,
+    site: Site = None,
+    timezone: Timezone = None,
+    time_format: TimeFormat = None,
+) -> None:
+    """Train an activity classifier on labelled acceleration."""
+    reading = functions.Reading(site=site, timezone=timezone, time_format=time_format)
+    with progress_bars() as on_progress:
+        fitted = functions.fit_activity(
+            files or [], data, publish=publish, seed=seed, on_progress=on_progress, **reading
+        )
+    print(json.dumps(fitted, indent=2) if as_json else printing.describe_activity_fit(fitted))
+
+
+def main() -> None:
+    # The matrices are small, so more BLAS threads only spin. Scale comes from more workers.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    start_logging()
+    try:
+        app(prog_name="herdstream")
+    except (HerdstreamError, OSError) as error:
+        sys.exit(f"herdstream: {error}")

@@ -1,0 +1,56 @@
+"""Results as people read them."""
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+IDS_LISTED = 20
+
+
+def _counts(counts: dict[str, int]) -> str:
+    return ", ".join(f"{name} {rows:,}" for name, rows in counts.items()) or "none"
+
+
+def describe_counts(counts: "pd.DataFrame") -> str:
+    lines = []
+    for herd_id, rows in counts.groupby("herd_id"):
+        lines.append(f"Herd {herd_id!r}")
+        for what, title in (("results", "Rows of results"), ("flagged", "Flagged")):
+            chosen = rows[rows["what"] == what]
+            lines.append(f"  {title}: {_counts(dict(zip(chosen['name'], chosen['rows'], strict=True)))}")
+    return "\n".join(lines) or "There are no new results."
+
+
+def describe_inspection(found: dict[str, Any]) -> str:
+    ids = found["animal_ids"]
+    listed = ", ".join(map(repr, ids[:IDS_LISTED])) + ", …" * (len(ids) > IDS_LISTED)
+    facts = {
+        "Format": found["format"],
+        "Herds": ", ".join(map(repr, found["herds"])),
+        "Animals": f"{found['animals']:,}" + f" ({listed})" * bool(ids),
+        **{kind.capitalize(): f"{found[kind]:,}" for kind in ("fixes", "samples", "measurements")},
+        "From": found["first_time"],
+        "To": found["last_time"],
+        "First fix": ", ".join(
+            f"{name} {at}" for name, at in (found["first_fix"] or {}).items() if at is not None
+        ),
+        "Flagged": _counts(found["flagged"]),
+    }
+    return "\n".join(f"{name:<14}{fact}" for name, fact in facts.items() if fact)
+
+
+def describe_activity_fit(fit: dict[str, Any]) -> str:
+    width = max(map(len, fit["recall"]))
+    state = "published" if fit["published"] else "saved; --publish makes a model the active one"
+    return "\n".join(
+        [
+            f"{fit['version']} is {state}.",
+            *["It learnt from simulated animals, and is used on simulated herds alone."] * fit["simulated"],
+            f"Mean recall on held-out {fit['held_out']}s: {fit['mean_recall']:.3f}",
+            *(
+                f"  {name:<{width}}  {recall:.3f}  of {fit['windows'][name]:,} windows"
+                for name, recall in fit["recall"].items()
+            ),
+        ]
+    )

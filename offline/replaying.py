@@ -1,0 +1,20 @@
+"""A pass of the engine over a whole archive, for jobs that want more than the stored results."""
+
+from collections.abc import Iterator
+
+from herdstream.offline.progress import OnProgress, RowProgress
+from herdstream.records.snapshot import Snapshot
+from herdstream.streams.output import Output
+from herdstream.streams.recompute import replay
+
+
+def replay_archive(
+    snapshot: Snapshot, on_progress: OnProgress, stage: str, herd_id: str | None = None
+) -> Iterator[Output]:
+    """Every herd's outputs with their features, one herd after another."""
+    pieces = snapshot.archive_pieces(herd_id, ("fixes", "samples"))
+    progress = RowProgress(on_progress, stage, sum(piece.group.rows for piece in pieces))
+    for herd in sorted({piece.group.herd_id for piece in pieces}):
+        for output in replay(snapshot, herd, with_features=True):
+            progress.add(sum(map(len, output.observations.values())))
+            yield output

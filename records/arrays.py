@@ -1,0 +1,101 @@
+"""Between Arrow tables and the NumPy arrays that the maths takes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from herdstream.models.units import END_US
+from herdstream.records.observations import TIME, Observations
+
+Times = NDArray[np.int64]
+
+
+def join(tables: Sequence[pa.Table]) -> pa.Table:
+    """One table with one chunk and one dictionary a column. A column that a table lacks is null there."""
+    return (
+        tables[0] if len(tables) == 1 else pa.concat_tables(tables, promote_options="default")
+    ).combine_chunks()
+
+
+def single(column: pa.ChunkedArray) -> pa.Array:
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
+def times_us(table: pa.Table, name: str = "time") -> Times:
+    """A time column. Rows with no time come after all others, at END_US."""
+    column = single(table[name]).view(pa.int64())
+    times: Times = (column.fill_null(END_US) if column.null_count else column).to_numpy()
+    return times
+
+
+def in_time_order(table: pa.Table) -> pa.Table:
+    """Rows at one instant keep their order."""
+    time_us = times_us(table)
+    return table if (time_us[1:] >= time_us[:-1]).all() else table.take(np.argsort(time_us, kind="stable"))
+
+
+def numbers(table: pa.Table, *names: str) -> NDArray[Any]:
+    """Columns side by side, with NaN for null."""
+    return np.column_stack([single(table[name]).to_numpy(zero_copy_only=False) for name in names])
+
+
+def texts(codes: NDArray[Any], names: Sequence[str] | pa.Array) -> pa.DictionaryArray:
+    dictionary = names if isinstance(names, pa.Array) else pa.array(names, pa.string())
+    return pa.DictionaryArray.from_arrays(codes.astype(np.int32, copy=False), dictionary, safe=False)
+
+
+def same_text(text: str, rows: int) -> pa.DictionaryArray:
+    return texts(np.zeros(rows, np.int32), [text])
+
+
+def stamp(observations: Observations, received_us: int) -> Observations:
+    """The observations with their time of arrival, as the engine and the archive take them."""
+    return {
+        kind: table.append_column("received_at", pa.array(np.full(len(table), received_us), TIME))
+        for kind, table in observations.items()
+    }
+
+
+def without_unused_texts(table: pa.Table) -> pa.Table:
+    """Drop the dictionary entries that no row uses, such as another herd's animals."""
+    for place, column in enumerate(table.columns):
+        if pa.types.is_dictionary(column.type):
+            array = single(column)
+            used = array.indices.dictionary_encode()
+            compact = pa.DictionaryArray.from_arrays(used.indices, array.dictionary.take(used.dictionary))
+            table = table.set_column(place, table.field(place), compact)
+    return table
+
+
+def by_herd(observations: Observations) -> dict[str, Observations]:
+    """Each herd's rows, in their order."""
+    found: dict[str, Observations] = {}
+    for kind, table in observations.items():
+        table = table.combine_chunks()
+        herds = single(table["herd_id"])
+        codes = herds.indices.to_numpy()
+        counts = np.bincount(codes, minlength=len(herds.dictionary))
+        if np.count_nonzero(counts) > 1:
+            table = table.take(np.argsort(codes, kind="stable"))
+        for name, end, count in zip(herds.dictionary.to_pylist(), np.cumsum(counts), counts, strict=True):
+            if count:
+                rows = table.slice(end - count, count)
+                found.setdefault(name, {})[kind] = rows if len(counts) == 1 else without_unused_texts(rows)
+    return found
+
+
+def table_to_bytes(table: pa.Table) -> pa.Buffer:
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema) as writer:
+        writer.write_table(table)
+    return sink.getvalue()
+
+
+def table_from_bytes(data: bytes | memoryview) -> pa.Table:
+    return pa.ipc.open_stream(data, options=_ALIGNED).read_all()
+
+
+_ALIGNED = pa.ipc.IpcReadOptions(use_threads=False, ensure_alignment=pa.ipc.Alignment.DataTypeSpecific)

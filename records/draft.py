@@ -1,0 +1,95 @@
+"""Rows on their way into the store. Nobody sees them until a commit lists their files."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from herdstream.models.units import END_US
+from herdstream.records import arrays
+from herdstream.records.files import sync, unique_name
+from herdstream.records.store import FORMAT, DataFile, Group, Store
+
+# A reader holds one row group of each file that overlaps in time, so these are small.
+GROUP_ROWS = 65_536
+GROUP_VALUES = 16 * GROUP_ROWS
+SPILL_VALUES = 10_000_000
+# Small tables are joined as they come, since each costs a kilobyte or two however few its rows.
+_JOIN_EVERY = 256
+
+
+class Draft:
+    def __init__(self, store: Store, *, sort_by_time: bool = False) -> None:
+        self._sort_by_time = sort_by_time
+        self._root = store.root
+        self._tables: defaultdict[str, defaultdict[str, list[pa.Table]]] = defaultdict(
+            lambda: defaultdict(list)
+        )
+        self.held_values = 0
+        self.files: list[DataFile] = []
+
+    def add(self, name: str, herd_id: str, table: pa.Table) -> None:
+        held = self._tables[name][herd_id]
+        held.append(table)
+        self.held_values += len(table) * table.num_columns
+        if len(held) > _JOIN_EVERY and sum(map(len, held[-_JOIN_EVERY:])) < GROUP_ROWS:
+            held[-_JOIN_EVERY:] = [arrays.join(held[-_JOIN_EVERY:])]
+
+    def spill(self) -> None:
+        """Write what is held if it has grown large."""
+        if self.held_values > SPILL_VALUES:
+            self.write()
+
+    def write(self) -> list[DataFile]:
+        """Move the rows held in memory to one file a table. Returns all the draft's files."""
+        for name in list(self._tables):
+            herds = self._tables.pop(name)
+            path = f"{name}/{unique_name()}.parquet"
+            self.files.append(
+                DataFile(name, path, _write_parquet(self._root / path, herds, self._sort_by_time))
+            )
+        self.held_values = 0
+        return self.files
+
+    def discard(self) -> None:
+        for file in self.files:
+            (self._root / file.path).unlink(missing_ok=True)
+
+
+def _write_parquet(path: Path, herds: dict[str, list[pa.Table]], sort_by_time: bool) -> list[Group]:
+    schemas = [table.schema for tables in herds.values() for table in tables]
+    schema = pa.unify_schemas(schemas).with_metadata({"herdstream_format": str(FORMAT)})
+    encodings = {field.name: "DELTA_BINARY_PACKED" for field in schema if pa.types.is_timestamp(field.type)}
+    encodings |= {field.name: "BYTE_STREAM_SPLIT" for field in schema if pa.types.is_floating(field.type)}
+    path.parent.mkdir(parents=True, exist_ok=True)
+    groups = []
+    with pq.ParquetWriter(
+        path,
+        schema,
+        compression="zstd",
+        use_dictionary=[name for name in schema.names if name not in encodings],
+        column_encoding=encodings,
+        write_statistics=["time"],
+        write_batch_size=GROUP_ROWS,
+    ) as writer:
+        for herd_id in list(herds):
+            table = arrays.join([schema.empty_table(), *herds.pop(herd_id)])
+            for rows, times_us in _row_groups(arrays.in_time_order(table) if sort_by_time else table):
+                writer.write_table(rows)
+                groups.append(Group(herd_id, int(times_us.min()), int(times_us.max()), len(rows)))
+    sync(path)
+    return groups
+
+
+def _row_groups(table: pa.Table) -> Iterator[tuple[pa.Table, arrays.Times]]:
+    """Rows with no time get groups of their own, so that they stretch no other group's span."""
+    times_us = arrays.times_us(table)
+    untimed = times_us >= END_US
+    size = min(GROUP_ROWS, GROUP_VALUES // table.num_columns)
+    for chosen in (np.flatnonzero(~untimed), np.flatnonzero(untimed)) if untimed.any() else (None,):
+        rows, row_times_us = (table, times_us) if chosen is None else (table.take(chosen), times_us[chosen])
+        for start in range(0, len(rows), size):
+            yield rows.slice(start, size), row_times_us[start : start + size]

@@ -1,0 +1,134 @@
+"""The messages in the log. Everything that changes a result is one of them."""
+
+from collections.abc import Iterator
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from herdstream.records import arrays
+from herdstream.records.errors import InputError
+from herdstream.records.observations import MAX_ID_CHARACTERS, SCHEMAS, Observations
+
+VERSION = 1
+# Under Kafka's default limit of 1 MiB for a batch.
+MAX_FRAME_BYTES = 1_000_000
+DEAD_LETTER_BYTES = 900_000
+# As `played_until_us`: the herd is played, and its clock stands still until a later frame.
+STILL_PLAYING_US = -(2**57)
+_NEVER_NULL = ("herd_id", "animal_id", "variable")
+
+
+class _Message(msgspec.Struct, kw_only=True, tag_field="type", tag=str.lower):
+    version: int = VERSION
+
+
+class Frame(_Message):
+    """One herd's observations, each kind as an Arrow stream without the `herd_id` column."""
+
+    herd_id: str
+    received_us: int
+    tables: dict[str, memoryview] = {}
+    # A played herd brings its own clock: every row before this time has now been sent.
+    played_until_us: int | None = None
+    # The play is over, so whatever is still open is closed.
+    last: bool = False
+
+
+class Tick(_Message):
+    """The time for live herds, and the active version of each kind of model."""
+
+    clock_us: int
+    models: dict[str, str] = {}
+    # Store results now rather than at the next checkpoint.
+    flush: bool = False
+
+
+class DeadLetter(_Message):
+    """Input that ingest could not use."""
+
+    received_us: int
+    reason: str
+    message: bytes
+
+
+Message = Frame | Tick | DeadLetter
+_DECODER: msgspec.msgpack.Decoder[Message] = msgspec.msgpack.Decoder(Message)
+_WIRE_SCHEMAS = {kind: schema.remove(schema.get_field_index("herd_id")) for kind, schema in SCHEMAS.items()}
+
+
+def encode(message: Message) -> bytes:
+    return msgspec.msgpack.encode(message)
+
+
+def decode(data: bytes | None) -> Message:
+    if not data:
+        raise InputError("the message is empty")
+    try:
+        message = _DECODER.decode(data)
+    except (msgspec.DecodeError, RecursionError, UnicodeDecodeError) as error:
+        raise InputError(f"not a herdstream message: {error}") from None
+    if message.version != VERSION:
+        raise InputError(
+            f"the message has version {message.version}, and this release reads version {VERSION}"
+        )
+    clocks_us = [getattr(message, name, None) or 0 for name in ("received_us", "clock_us", "played_until_us")]
+    if max(map(abs, clocks_us)) >= 2**58:
+        raise InputError("the message's clock is not in microseconds since 1970")
+    return message
+
+
+def unpack(frame: Frame) -> Observations:
+    """A frame's observations, checked, since kernels trust their indices."""
+    if not 0 < len(frame.herd_id) <= MAX_ID_CHARACTERS:
+        raise InputError(f"herd_id must have 1 to {MAX_ID_CHARACTERS} characters")
+    observations = {}
+    for kind, data in frame.tables.items():
+        if kind not in SCHEMAS:
+            raise InputError(f"unknown table {kind[:40]!r}: a frame holds {', '.join(SCHEMAS)}")
+        try:
+            table = arrays.table_from_bytes(data)
+            table.validate(full=True)
+        except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
+            raise InputError(f"{kind} is not an Arrow stream: {error}") from None
+        if not table.schema.equals(_WIRE_SCHEMAS[kind]):
+            expected = ", ".join(f"{field.name} {field.type}" for field in _WIRE_SCHEMAS[kind])
+            raise InputError(f"{kind} must have the columns {expected}")
+        for field, column in zip(_WIRE_SCHEMAS[kind], table.columns, strict=True):
+            named = pa.types.is_dictionary(field.type) and any(
+                chunk.dictionary.null_count for chunk in column.chunks
+            )
+            if named or (field.name in _NEVER_NULL and column.null_count):
+                raise InputError(f"{kind} has a null {field.name}")
+        if len(table):
+            observations[kind] = table.add_column(0, "herd_id", arrays.same_text(frame.herd_id, len(table)))
+    return observations
+
+
+def pack(
+    herd_id: str, observations: Observations, received_us: int, played_until_us: int | None = None
+) -> Iterator[bytes]:
+    """One herd's observations as frames within the size limit. The last of them carries the clock."""
+    tables = {
+        kind: memoryview(arrays.table_to_bytes(table.select(_WIRE_SCHEMAS[kind].names)))
+        for kind, table in observations.items()
+        if len(table)
+    }
+    data = encode(
+        Frame(herd_id=herd_id, received_us=received_us, tables=tables, played_until_us=played_until_us)
+    )
+    if len(data) <= MAX_FRAME_BYTES:
+        yield data
+        return
+    if max(map(len, observations.values())) == 1:
+        raise InputError(f"one row of herd {herd_id} is larger than a frame ({MAX_FRAME_BYTES:,} bytes)")
+    parts = len(data) * 21 // (MAX_FRAME_BYTES * 20) + 1
+    edges = {kind: np.linspace(0, len(table), parts + 1).astype(int) for kind, table in observations.items()}
+    for part in range(parts):
+        rows = {
+            kind: table[edges[kind][part] : edges[kind][part + 1]] for kind, table in observations.items()
+        }
+        clock_us = played_until_us if played_until_us is None or part == parts - 1 else STILL_PLAYING_US
+        yield from pack(
+            herd_id, {kind: arrays.without_unused_texts(t) for kind, t in rows.items()}, received_us, clock_us
+        )

@@ -1,0 +1,204 @@
+"""Reading the store as of one commit, in time order and in bounded memory."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from herdstream.models.units import BEGINNING_US, END_US
+from herdstream.records import arrays
+from herdstream.records.errors import HerdstreamError
+from herdstream.records.observations import SCHEMAS, Observations
+from herdstream.records.results import RESULTS, REVISABLE, archived, result
+from herdstream.records.store import Commit, Group, Stale, Store
+
+SLICE_ROWS = 500_000
+
+
+class Span(NamedTuple):
+    """From a time, and up to but not including another. By default all rows, also those with no time."""
+
+    start_us: int = -(2**63)
+    end_us: int = 2**63 - 1
+
+
+ALL_TIME = Span()
+
+
+class Piece(NamedTuple):
+    """A row group. Pieces sort by the age of what their rows rest on, then in the order they were written."""
+
+    rank: tuple[int, int]
+    sequence: int
+    table: str
+    path: str
+    index_in_file: int
+    group: Group
+
+    @property
+    def recomputed(self) -> bool:
+        return self.rank[1] > 0
+
+
+class Snapshot:
+    def __init__(self, store: Store, commits: Iterable[tuple[int, Commit]] | None = None) -> None:
+        self.store = store
+        self.number = 0
+        self.sources: dict[str, list[Stale]] = {}
+        self._pieces: defaultdict[str, defaultdict[str, list[Piece]]] = defaultdict(lambda: defaultdict(list))
+        self._revisions: defaultdict[str, list[tuple[tuple[int, int], Stale]]] = defaultdict(list)
+        self._count = 0
+        self._metadata: Callable[[Path], pq.FileMetaData] = lru_cache(64)(pq.read_metadata)
+        for number, commit in store.commits() if commits is None else commits:
+            self._include(number, commit)
+
+    def _include(self, number: int, commit: Commit) -> None:
+        self.number = number
+        self.sources.update(commit.sources)
+        rank = (commit.revision.as_of, number) if commit.revision else (number, 0)
+        if commit.revision and not commit.revision.span.is_empty:
+            self._revisions[commit.revision.span.herd_id].append((rank, commit.revision.span))
+        for file in commit.files:
+            for index, group in enumerate(file.groups):
+                self._count += 1
+                self._pieces[file.table][group.herd_id].append(
+                    Piece(rank, self._count, file.table, file.path, index, group)
+                )
+
+    def pieces(self, table: str, herd_id: str | None = None, span: Span = ALL_TIME) -> list[Piece]:
+        herds = self._pieces[table]
+        return [
+            piece
+            for pieces in (herds.values() if herd_id is None else [herds.get(herd_id, [])])
+            for piece in pieces
+            if piece.group.last_us >= span.start_us and piece.group.first_us < span.end_us
+        ]
+
+    def archive_pieces(self, herd_id: str | None = None, kinds: Collection[str] = SCHEMAS) -> list[Piece]:
+        return [piece for kind in kinds for piece in self.pieces(archived(kind), herd_id)]
+
+    def archived_herds(self) -> list[str]:
+        return sorted({herd_id for kind in SCHEMAS for herd_id in self._pieces[archived(kind)]})
+
+    def observations(self, spans: dict[str, Span], herd_id: str | None) -> Iterator[tuple[int, Observations]]:
+        """Slices of the archive, each with a time before which every row has now been given.
+
+        `spans` names the kinds to read. Rows at one instant keep their order of arrival.
+        """
+        span_of = {archived(kind): span for kind, span in spans.items()}
+        pieces = [piece for table, span in span_of.items() for piece in self.pieces(table, herd_id, span)]
+        for until_us, parts in _in_time_order(pieces, lambda piece: self._load(piece, span_of[piece.table])):
+            tables = {
+                kind: [rows for piece, rows in parts if piece.table == archived(kind)] for kind in spans
+            }
+            yield until_us, {kind: arrays.join(rows) for kind, rows in tables.items() if rows}
+
+    def schema(self, table: str, herd_id: str | None = None) -> pa.Schema:
+        """Every column that a table of results has in any of its files."""
+        paths = dict.fromkeys(piece.path for piece in self.pieces(result(table), herd_id))
+        stored = [self._open(path).schema_arrow for path in paths]
+        return pa.unify_schemas([RESULTS[table].schema, *stored]).remove_metadata()
+
+    def results(self, table: str, herd_id: str | None = None, span: Span = ALL_TIME) -> Iterator[pa.Table]:
+        """The rows that stand, by time, herd and animal."""
+
+        def load(piece: Piece) -> pa.Table:
+            revisions = self._revisions[piece.group.herd_id] if table in REVISABLE else []
+            return self._load(piece, span, [revised for rank, revised in revisions if rank > piece.rank])
+
+        for _, parts in _in_time_order(self.pieces(result(table), herd_id, span), load):
+            yield _standing_rows(table, parts)
+
+    def _open(self, path: str) -> pq.ParquetFile:
+        try:
+            return pq.ParquetFile(self.store.root / path, metadata=self._metadata(self.store.root / path))
+        except (OSError, pa.ArrowException) as error:
+            raise HerdstreamError(f"{self.store.root / path} is missing or damaged: {error}") from None
+
+    def _load(self, piece: Piece, span: Span, hidden: Collection[Stale] = ()) -> pa.Table | None:
+        first_us, last_us = piece.group.first_us, piece.group.last_us
+        hidden = [each for each in hidden if each.start_us <= last_us and first_us < each.end_us]
+        if any(each.start_us <= first_us and last_us < each.end_us for each in hidden):
+            return None
+        with self._open(piece.path) as file:
+            rows = file.read_row_group(piece.index_in_file, use_threads=False)
+        if not hidden and span.start_us <= first_us and last_us < span.end_us:
+            return rows
+        times_us = arrays.times_us(rows)
+        wanted = (times_us >= span.start_us) & (times_us < span.end_us)
+        for each in hidden:
+            wanted &= (times_us < each.start_us) | (times_us >= each.end_us)
+        return rows.filter(wanted)
+
+
+Parts = list[tuple[Piece, pa.Table]]
+
+
+def _in_time_order(
+    pieces: list[Piece], load: Callable[[Piece], pa.Table | None]
+) -> Iterator[tuple[int, Parts]]:
+    """Merge pieces into slices that follow one another in time. Within a slice, rows are not sorted."""
+    pieces = sorted(pieces, key=lambda piece: piece.group.first_us)
+    held: Parts = []
+    room = SLICE_ROWS
+    for place, piece in enumerate(pieces):
+        rows = load(piece)
+        if rows is not None and len(rows):
+            held.append((piece, rows))
+            room -= len(rows) * max(1, rows.num_columns // 10)
+        is_last = place + 1 == len(pieces)
+        if room > 0 and not is_last:
+            continue
+        until_us = END_US if is_last else max(pieces[place + 1].group.first_us, BEGINNING_US)
+        ready: Parts = []
+        waiting: Parts = []
+        for each, rows in sorted(held, key=lambda part: part[0][:2]):
+            if is_last or each.group.last_us < until_us:
+                ready.append((each, rows))
+                continue
+            due = arrays.times_us(rows) < until_us
+            count = int(due.sum())
+            in_order = bool(due[:count].all())
+            for parts, part in (
+                (ready, rows[:count] if in_order else rows.filter(due)),
+                (waiting, rows[count:] if in_order else rows.filter(~due)),
+            ):
+                if len(part):
+                    parts.append((each, part))
+        held, room = waiting, SLICE_ROWS
+        if ready:
+            yield until_us, ready
+
+
+def _standing_rows(table: str, parts: Parts) -> pa.Table:
+    """Sort a slice, and keep one row of each key: the newest, but of online estimates the first given."""
+    rows = arrays.join([part for _, part in parts])
+    sizes = [len(part) for _, part in parts]
+    age = np.repeat(np.arange(len(parts)), sizes)
+    key = RESULTS[table].key
+    if table == "environment":
+        recomputed = np.repeat([piece.recomputed for piece, _ in parts], sizes)
+        age = np.where(
+            rows["estimate"].is_null().to_numpy(), 3 * len(parts) - age, recomputed * len(parts) + age
+        )
+    elif key:
+        age = -age
+    names = [name for name in ("variable", "animal_id", "herd_id") if name in rows.column_names]
+    columns = [*(_sort_codes(arrays.single(rows[name])) for name in names), arrays.times_us(rows)]
+    order = np.lexsort([age, *columns])
+    if key:
+        repeated = np.logical_and.reduce([np.diff(column[order]) == 0 for column in columns])
+        order = order[np.concatenate([[True], ~repeated])]
+    return rows.take(order)
+
+
+def _sort_codes(texts: pa.Array) -> arrays.Times:
+    encoded = texts.dictionary_encode()
+    codes: arrays.Times = pc.rank(encoded.dictionary).to_numpy().astype(np.int64)[encoded.indices.to_numpy()]
+    return codes

@@ -1,0 +1,55 @@
+"""The activity model that a herd's windows go through: a published classifier, or the label-free states."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from herdstream.models.activity import STATES, Classifier
+from herdstream.models.kernel import Bools
+from herdstream.records.errors import HerdstreamError
+from herdstream.records.observations import SIMULATED_PREFIX
+from herdstream.records.registry import Registry
+
+GRAZING_WORDS = ("graz", "forag", "feed", "eat", "brows")
+RESTING_WORDS = ("rest", "lying", "stand", "idle", "rumin", "sleep")
+
+
+@dataclass(frozen=True)
+class ActivityModel:
+    version: str
+    classifier: Classifier | None = None
+    trained_on_simulation: bool = False
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.classifier.classes if self.classifier else STATES
+
+    @cached_property
+    def is_grazing(self) -> Bools:
+        """By class. Without labels, a grazer that is active and not travelling is taken to be grazing."""
+        return self._begin_with(GRAZING_WORDS if self.classifier else ("active",))
+
+    @cached_property
+    def is_resting(self) -> Bools:
+        return self._begin_with(RESTING_WORDS)
+
+    def _begin_with(self, words: tuple[str, ...]) -> Bools:
+        return np.array([name.casefold().startswith(words) for name in self.classes])
+
+    def for_herd(self, herd_id: str) -> "ActivityModel":
+        """A model of simulated animals says nothing about real ones."""
+        return LABEL_FREE if self.trained_on_simulation and not herd_id.startswith(SIMULATED_PREFIX) else self
+
+
+LABEL_FREE = ActivityModel("label-free")
+
+
+def load_activity_model(registry: Registry, version: str | None) -> ActivityModel:
+    if version is None or version == LABEL_FREE.version:
+        return LABEL_FREE
+    arrays, description = registry.load(version)
+    try:
+        return ActivityModel(version, Classifier.from_arrays(arrays), description["simulated"])
+    except (KeyError, ValueError) as error:
+        raise HerdstreamError(f"model {version} does not fit this release's features: {error}") from None

@@ -1,0 +1,100 @@
+"""The engine's environment stage: pairs field measurements with the herd's hours, and estimates each hour."""
+
+import math
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from herdstream.models.flags import flag_time
+from herdstream.models.kernel import Floats
+from herdstream.models.online_environment import OnlineEnvironment
+from herdstream.models.units import BEGINNING_US, DAY_US, HOUR_US, floor_to
+from herdstream.records import arrays
+from herdstream.records.store import Stale
+from herdstream.streams.hours import CONDITIONS
+from herdstream.streams.output import Output
+
+# A measurement can be entered this long after it was taken and still meet its hour.
+MEMORY_US = 14 * DAY_US
+MAX_WAITING = 100_000
+MAX_VARIABLES = 100
+
+
+class Measurement(NamedTuple):
+    time_us: int
+    variable: str
+    value: float
+    paddock: str
+
+
+@dataclass
+class Environment:
+    learner: OnlineEnvironment = field(default_factory=OnlineEnvironment)
+    # The herd's CONDITIONS in recent hours.
+    conditions: dict[int, Floats] = field(default_factory=dict)
+    waiting: set[Measurement] = field(default_factory=set)
+    # Recently learnt, so that one sent twice counts once.
+    learnt: set[Measurement] = field(default_factory=set)
+
+    def admit(self, table: pa.Table, output: Output) -> None:
+        columns = [
+            arrays.times_us(table).tolist(),
+            *(table[name].to_pylist() for name in ("variable", "value", "paddock")),
+        ]
+        new = {
+            Measurement(time_us, variable, value, paddock or "")
+            for received_us, time_us, variable, value, paddock in zip(
+                arrays.times_us(table, "received_at").tolist(), *columns, strict=True
+            )
+            if value is not None and math.isfinite(value) and not flag_time(time_us, received_us)
+        } - self.learnt
+        newest_hour_us = max(self.conditions, default=BEGINNING_US)
+        if any(each.time_us < newest_hour_us + HOUR_US for each in new):
+            output.stale.append(Stale(output.herd_id))
+        self.waiting |= {each for each in new if each.time_us >= newest_hour_us - MEMORY_US}
+        if len(self.waiting) > MAX_WAITING:
+            self.waiting = set(sorted(self.waiting)[-MAX_WAITING // 2 :])
+
+    def close_hour(self, start_us: int, conditions: dict[str, float], output: Output | None) -> None:
+        """Learn from what was measured before the hour, then estimate it.
+
+        So no estimate has seen a measurement of its own hour, and each can be scored against it.
+        """
+        known = set(self.learner.variables())
+        for each in sorted(each for each in self.waiting if each.time_us < start_us + HOUR_US):
+            if len(known) < MAX_VARIABLES:
+                known.add(each.variable)
+            if each.time_us < start_us:
+                self.waiting.remove(each)
+                self.learnt.add(each)
+                if each.variable in known:
+                    self.learner.learn(
+                        each.variable, each.value, self._features(floor_to(each.time_us, HOUR_US))
+                    )
+        self.conditions[start_us] = np.array([conditions.get(name) for name in CONDITIONS], float)
+        while (oldest_us := next(iter(self.conditions))) < start_us - MEMORY_US - DAY_US:
+            del self.conditions[oldest_us]
+        self.learnt = {each for each in self.learnt if each.time_us >= start_us - MEMORY_US}
+        if output and known:
+            features = self._features(start_us)
+            for variable in sorted(known):
+                estimate = self.learner.estimate(variable, features)
+                output.add_herd_row("environment", start_us, {"variable": variable} | estimate._asdict())
+
+    def _features(self, hour_us: int) -> dict[str, float]:
+        angle = 2 * math.pi * (hour_us % DAY_US) / DAY_US
+        features = {"hour_sin": math.sin(angle), "hour_cos": math.cos(angle)}
+        day = [
+            self.conditions[at_us]
+            for at_us in range(hour_us, hour_us - DAY_US, -HOUR_US)
+            if at_us in self.conditions
+        ]
+        if day:
+            counts = np.isfinite(day).sum(axis=0)
+            means = np.nansum(day, axis=0) / np.where(counts, counts, np.nan)
+            features |= {f"{name}_24h": mean for name, mean in zip(CONDITIONS, means.tolist(), strict=True)}
+        if hour_us in self.conditions:
+            features |= zip(CONDITIONS, self.conditions[hour_us].tolist(), strict=True)
+        return features

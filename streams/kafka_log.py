@@ -1,0 +1,149 @@
+"""The log as a Kafka topic, keyed by herd, and the topic on which workers report."""
+
+import contextlib
+import logging
+import os
+import threading
+import time
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import msgspec
+from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
+from kafka.errors import KafkaError, TopicAlreadyExistsError
+
+from herdstream.records.errors import InputError
+from herdstream.streams.log import Unavailable
+from herdstream.streams.status import Status
+
+log = logging.getLogger(__name__)
+
+PARTITIONS = 12
+TIMEOUT_S = 15
+SILENT_WORKER_S = 30
+
+
+class Report(msgspec.Struct):
+    """A worker's word on its partitions. Services with different data directories may share the topic."""
+
+    store_id: str
+    statuses: list[Status]
+
+
+class Topics(NamedTuple):
+    broker: str
+    log: str
+    status: str
+    partitions: int
+    # Offsets mean nothing in a topic that has been deleted and made again, and that has a new id.
+    log_id: str
+
+    def partition_name(self, partition: int) -> str:
+        return f"{self.log_id}/{partition}"
+
+
+def ensure_topics(broker: str) -> Topics:
+    """Make the topics where they are missing. Those that exist keep their settings."""
+    if not all(address.rpartition(":")[2].isdecimal() for address in broker.split(",")):
+        raise InputError(f"the broker must be HOST:PORT, not {broker!r}")
+    prefix = os.environ.get("HERDSTREAM_TOPIC_PREFIX", "herdstream")
+    log_topic, status_topic = f"{prefix}.log", f"{prefix}.status"
+    wanted = {
+        log_topic: {"num_partitions": PARTITIONS},
+        status_topic: {"num_partitions": 1, "configs": {"retention.ms": "3600000", "segment.ms": "3600000"}},
+    }
+    try:
+        admin = KafkaAdminClient(bootstrap_servers=broker.split(","), bootstrap_timeout_ms=TIMEOUT_S * 1000)
+        with contextlib.closing(admin):
+            for name in wanted.keys() - set(admin.list_topics()):
+                with contextlib.suppress(TopicAlreadyExistsError):
+                    admin.create_topics({name: wanted[name]})
+            admin.wait_for_topics(list(wanted))
+            (described,) = admin.describe_topics([log_topic])
+    except KafkaError as error:
+        raise Unavailable(f"cannot set up topics on the Kafka broker at {broker}: {error}") from None
+    return Topics(broker, log_topic, status_topic, len(described["partitions"]), str(described["topic_id"]))
+
+
+class KafkaSender:
+    def __init__(self, broker: str) -> None:
+        self.topics = ensure_topics(broker)
+        self._producer = KafkaProducer(
+            bootstrap_servers=broker.split(","),
+            acks="all",
+            enable_idempotence=True,
+            max_block_ms=TIMEOUT_S * 1000,
+            request_timeout_ms=TIMEOUT_S * 500,
+            delivery_timeout_ms=TIMEOUT_S * 1000,
+            reconnect_backoff_max_ms=2000,
+            metrics_enabled=False,
+        )
+
+    def append(self, messages: Iterable[tuple[str, bytes]]) -> None:
+        self._send({"key": herd_id.encode(), "value": message} for herd_id, message in messages)
+
+    def broadcast(self, message: bytes) -> dict[str, int]:
+        sent = self._send(
+            {"partition": partition, "value": message} for partition in range(self.topics.partitions)
+        )
+        return {self.topics.partition_name(each.partition): each.offset for each in sent}
+
+    def _send(self, records: Iterable[dict[str, Any]]) -> list[Any]:
+        try:
+            sending = [self._producer.send(self.topics.log, **record) for record in records]
+            return [each.get(2 * TIMEOUT_S) for each in sending]
+        except KafkaError as error:
+            raise Unavailable(
+                f"the Kafka broker at {self.topics.broker} did not take the message: {error}"
+            ) from None
+
+    def close(self) -> None:
+        self._producer.close(timeout=TIMEOUT_S)
+
+
+class KafkaLog(KafkaSender):
+    """A sender that also listens to the workers of one data directory."""
+
+    def __init__(self, broker: str, store_id: str) -> None:
+        super().__init__(broker)
+        self._store_id = store_id
+        self._statuses: dict[str, Status] = {}
+        self._heard_at_s: dict[str, float] = {}
+        self._closing = threading.Event()
+        self._listener = threading.Thread(target=self._listen, name="status", daemon=True)
+        self._listener.start()
+
+    def _listen(self) -> None:
+        while not self._closing.is_set():
+            try:
+                consumer = KafkaConsumer(self.topics.status, bootstrap_servers=self.topics.broker.split(","))
+                with contextlib.closing(consumer):
+                    while not self._closing.is_set():
+                        for records in consumer.poll(timeout_ms=500).values():
+                            for record in records:
+                                self._hear(record.value or b"")
+            except KafkaError as error:
+                log.warning("Cannot hear the workers: %s", error)
+                self._closing.wait(TIMEOUT_S)
+
+    def _hear(self, data: bytes) -> None:
+        with contextlib.suppress(msgspec.DecodeError):
+            report = msgspec.json.decode(data, type=Report)
+            if report.store_id == self._store_id:
+                self._statuses = self._statuses | {status.partition: status for status in report.statuses}
+                self._heard_at_s = self._heard_at_s | {
+                    status.partition: time.monotonic() for status in report.statuses
+                }
+
+    def statuses(self) -> dict[str, Status]:
+        return self._statuses
+
+    def problem(self) -> str | None:
+        served = sum(time.monotonic() - at_s < SILENT_WORKER_S for at_s in self._heard_at_s.values())
+        unserved = self.topics.partitions - served
+        return f"{unserved} of {self.topics.partitions} partitions have no worker" if unserved > 0 else None
+
+    def close(self) -> None:
+        self._closing.set()
+        self._listener.join(2)
+        super().close()

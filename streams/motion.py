@@ -1,0 +1,120 @@
+"""The engine's acceleration stage: samples in, classified windows out, each animal on its own time."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+
+from herdstream.models.activity import label_free_states
+from herdstream.models.activity_features import FEATURE_NAMES, Context, window_features
+from herdstream.models.flags import MERGE_FLAGS, PLAUSIBLE_RESULTANT_M_S2, Flag, Flags, flag_samples
+from herdstream.models.kernel import Bools, Ints
+from herdstream.models.resampling import GAP_US, WINDOW_US, Windows, cut_windows
+from herdstream.models.series import Series, grown, sort_rows
+from herdstream.models.units import BEGINNING_US, SECOND_US
+from herdstream.records import arrays
+from herdstream.streams.activity_model import ActivityModel
+from herdstream.streams.hours import Hours
+from herdstream.streams.output import Output, WindowFeatures
+from herdstream.streams.tracks import Tracks
+
+# A live collar that has sent nothing for this long has ended its burst.
+SILENCE_US = 5 * SECOND_US
+_RESULTANT = FEATURE_NAMES.index("xyz_mean")
+
+
+def _no_times() -> Ints:
+    return np.empty(0, np.int64)
+
+
+@dataclass
+class Motion:
+    samples: Series = field(default_factory=lambda: Series.empty(3, np.float32))
+    context: Context = field(default_factory=Context)
+    done_until_us: Ints = field(default_factory=_no_times)
+    # When each animal's run counts as ended: by the clock if live, in event time if played.
+    silent_after_us: Ints = field(default_factory=_no_times)
+    # The earliest of those still to come, so that a tick with nothing to do costs nothing.
+    next_silence_us: int | None = None
+    has_new_samples: bool = False
+
+    def admit(self, table: pa.Table, animal: Ints, live_clock_us: int | None, output: Output) -> Ints:
+        """Flag new samples and keep the good ones. Returns their times."""
+        animals = len(output.animal_ids)
+        time_us = arrays.times_us(table)
+        values = arrays.numbers(table, "acc_x", "acc_y", "acc_z")
+        flags = flag_samples(time_us, arrays.times_us(table, "received_at"), values)
+        self.done_until_us = grown(self.done_until_us, animals, BEGINNING_US)
+        self.silent_after_us = grown(self.silent_after_us, animals, BEGINNING_US)
+        open_from_us = self._open_from_us()
+        order = sort_rows(animal, time_us, flags == 0, animals)
+        verdicts = self.samples.merge(order, animal, time_us, values, animals)
+        if flags.any() or verdicts.any():
+            flags |= MERGE_FLAGS[verdicts]
+            flagged = np.flatnonzero(flags)
+            _report(output, animal[flagged], table["time"].take(flagged), flags[flagged])
+            animal, time_us = animal[flags == 0], time_us[flags == 0]
+        if len(time_us):
+            if time_us.min() < open_from_us.max():
+                output.mark_late(time_us[time_us < open_from_us[animal]])
+            heard = np.flatnonzero(np.bincount(animal))
+            newest_us = self.samples.time_us[self.samples.offsets[heard + 1] - 1]
+            self.silent_after_us[heard] = (
+                newest_us + GAP_US if live_clock_us is None else live_clock_us + SILENCE_US
+            )
+            self.has_new_samples = True
+        return time_us
+
+    def _open_from_us(self) -> Ints:
+        """Per animal, the earliest time at which a sample can still join a window."""
+        open_from_us = self.done_until_us.copy()
+        holding = np.flatnonzero(np.diff(self.samples.offsets))
+        first_us = self.samples.time_us[self.samples.offsets[holding]]
+        open_from_us[holding] = np.maximum(open_from_us[holding], first_us)
+        return open_from_us
+
+    def advance(
+        self, now_us: int, model: ActivityModel, tracks: Tracks, hours: Hours, output: Output
+    ) -> None:
+        if not self.has_new_samples and (self.next_silence_us is None or now_us <= self.next_silence_us):
+            return
+        silent = self.silent_after_us < now_us
+        self.next_silence_us = None if silent.all() else int(self.silent_after_us[~silent].min())
+        self.has_new_samples = False
+        windows, self.samples = cut_windows(self.samples, self.done_until_us, silent)
+        if len(windows.animal):
+            self._classify(windows, model, tracks, hours, output)
+
+    def _classify(
+        self, windows: Windows, model: ActivityModel, tracks: Tracks, hours: Hours, output: Output
+    ) -> None:
+        features = window_features(windows.signal)
+        context = self.context.extend(windows.animal, windows.follows, features)
+        least, most = PLAUSIBLE_RESULTANT_M_S2
+        plausible: Bools = (features[:, _RESULTANT] >= least) & (features[:, _RESULTANT] <= most)
+        if not plausible.all():
+            flags = np.full(np.count_nonzero(~plausible), Flag.IMPLAUSIBLE_UNITS, np.uint8)
+            _report(output, windows.animal[~plausible], windows.start_us[~plausible], flags)
+            windows = Windows._make(column[plausible] for column in windows)
+            features, context = features[plausible], context[plausible]
+            if not plausible.any():
+                return
+        if model.classifier:
+            codes, confidence = model.classifier.predict(features, context)
+        else:
+            speed_m_s = tracks.recent_speed_m_s(windows.animal, windows.start_us + WINDOW_US)
+            codes, confidence = label_free_states(features, context, speed_m_s)
+        columns = {
+            "activity": arrays.texts(codes, model.classes),
+            "confidence": confidence,
+            "model": arrays.same_text(model.version, len(codes)),
+            "rate_hz": windows.rate_hz,
+        }
+        output.add_animal_rows("activity", windows.animal, windows.start_us, columns)
+        hours.add_windows(windows, codes, features, model, output)
+        if output.with_features:
+            output.window_features = WindowFeatures(windows, features, context)
+
+
+def _report(output: Output, animal: Ints, time_us: Ints | pa.ChunkedArray, flags: Flags) -> None:
+    output.add_animal_rows("sample_flags", animal, time_us, {"flag": output.flag_column(flags)})

@@ -1,0 +1,108 @@
+"""What one step of a herd's engine gives back."""
+
+from collections import Counter, defaultdict
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from herdstream.models.activity_features import FEATURE_NAMES
+from herdstream.models.flags import FLAG_NAMES, Flags
+from herdstream.models.kernel import Floats, Floats32, Ints
+from herdstream.models.neighbour_features import NEIGHBOUR_FEATURE_NAMES
+from herdstream.models.path_features import PATH_FEATURE_NAMES
+from herdstream.models.resampling import Windows
+from herdstream.records import arrays
+from herdstream.records.observations import TIME, Observations
+from herdstream.records.results import RESULTS
+from herdstream.records.store import Stale
+
+_FLAG_NAMES = pa.array(FLAG_NAMES)
+GPS_FEATURE_NAMES = PATH_FEATURE_NAMES + NEIGHBOUR_FEATURE_NAMES
+
+
+class WindowFeatures(NamedTuple):
+    windows: Windows
+    features: Floats32
+    context: Floats32
+
+
+class Output:
+    def __init__(self, herd_id: str, animal_ids: list[str], *, with_features: bool = False) -> None:
+        self.herd_id = herd_id
+        self.animal_ids = animal_ids
+        # Features are large and are not stored, so they are handed over only on request.
+        self.with_features = with_features
+        self.window_features: WindowFeatures | None = None
+        self.gps_features: list[tuple[Ints, Ints, Floats]] = []  # Animals, times and values, a mark each.
+        self.observations: Observations = {}
+        self.stale: list[Stale] = []
+        self.flag_counts: Counter[str] = Counter()
+        self._tables: defaultdict[str, list[pa.Table]] = defaultdict(list)
+        self._rows: defaultdict[str, list[dict[str, Any]]] = defaultdict(list)
+        self._animal_names: pa.Array | None = None
+
+    def animal_table(
+        self, animal: Ints, time_us: Ints | pa.ChunkedArray, columns: dict[str, Any]
+    ) -> pa.Table:
+        if self._animal_names is None:
+            self._animal_names = pa.array(self.animal_ids, pa.string())
+        return pa.table(
+            {
+                "animal_id": arrays.texts(animal, self._animal_names),
+                "time": pa.array(time_us, TIME) if isinstance(time_us, np.ndarray) else time_us,
+                "herd_id": arrays.same_text(self.herd_id, len(animal)),
+            }
+            | columns
+        )
+
+    def add_animal_rows(
+        self, table: str, animal: Ints, time_us: Ints | pa.ChunkedArray, columns: dict[str, Any]
+    ) -> None:
+        if len(animal):
+            self._tables[table].append(self.animal_table(animal, time_us, columns))
+
+    def add_herd_row(self, table: str, time_us: int, columns: dict[str, Any]) -> None:
+        self._rows[table].append({"herd_id": self.herd_id, "time": time_us} | columns)
+
+    def flag_column(self, flags: Flags) -> pa.DictionaryArray:
+        """Flags as their names. They are counted too."""
+        if flags.any():
+            self.flag_counts.update(
+                {FLAG_NAMES[flag]: n for flag, n in enumerate(np.bincount(flags).tolist()) if flag and n}
+            )
+        return arrays.texts(flags, _FLAG_NAMES)
+
+    def mark_late(self, time_us: Ints) -> None:
+        """These observations came after results that should have rested on them."""
+        if len(time_us):
+            self.stale.append(Stale(self.herd_id, int(time_us.min()), int(time_us.max()) + 1))
+
+    def feature_table(self, table: str) -> pa.Table | None:
+        if table == "features" and self.window_features:
+            windows, features, _ = self.window_features
+            return self.animal_table(windows.animal, windows.start_us, named_columns(FEATURE_NAMES, features))
+        if table == "gps_features" and self.gps_features:
+            animal, time_us, values = map(np.concatenate, zip(*self.gps_features, strict=True))
+            return self.animal_table(animal, time_us, named_columns(GPS_FEATURE_NAMES, values))
+        return None
+
+    def tables(self) -> dict[str, pa.Table]:
+        """Results by table. A number that is not defined is null."""
+        tables = {name: arrays.join(parts) for name, parts in self._tables.items()}
+        for name, rows in self._rows.items():
+            types = {field.name: field.type for field in RESULTS[name].schema}
+            columns = dict.fromkeys(column for row in rows for column in row)
+            tables[name] = pa.table(
+                {
+                    column: pa.array([row.get(column) for row in rows], types.get(column), from_pandas=True)
+                    for column in columns
+                }
+            )
+        return tables
+
+
+def named_columns(names: tuple[str, ...] | list[str], values: np.ndarray[Any, Any]) -> dict[str, pa.Array]:
+    """The columns of a matrix, as float32 with null for NaN."""
+    by_column = np.ascontiguousarray(values.T, np.float32)
+    return {name: pa.array(column, from_pandas=True) for name, column in zip(names, by_column, strict=True)}

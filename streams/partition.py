@@ -1,0 +1,227 @@
+"""One partition of the log: its herds' engines, and commits of their state and rows with the log's offset.
+
+A Faust agent and the embedded service both just hand it messages in order.
+"""
+
+import logging
+import time
+from collections import Counter
+from concurrent.futures import Executor, Future
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+
+from herdstream.models.units import END_US
+from herdstream.records import arrays, messages
+from herdstream.records.checkpoint import dump_state, load_state
+from herdstream.records.draft import Draft
+from herdstream.records.errors import HerdstreamError, InputError
+from herdstream.records.files import unique_name, write_whole
+from herdstream.records.messages import DEAD_LETTER_BYTES, DeadLetter, Frame, Tick
+from herdstream.records.registry import Registry
+from herdstream.records.results import RESULTS, archived, result
+from herdstream.records.store import FORMAT, Commit, Position, Stale, Store, Superseded
+from herdstream.streams.activity_model import LABEL_FREE, load_activity_model
+from herdstream.streams.commit_schedule import CommitSchedule
+from herdstream.streams.engine import HerdEngine
+from herdstream.streams.output import Output
+from herdstream.streams.recompute import merge_spans
+from herdstream.streams.status import Status
+
+log = logging.getLogger(__name__)
+
+# A herd that has queued this much is worked on without waiting for a tick.
+MAX_QUEUED_ROWS = 500_000
+MAX_HELD_VALUES = 30_000_000
+
+
+@dataclass
+class PartitionState:
+    engines: dict[str, HerdEngine] = field(default_factory=dict)
+    clock_us: int = 0
+    # The versions that the log has activated, and the activity model that could be loaded.
+    models: dict[str, str] = field(default_factory=dict)
+    activity_version: str | None = None
+    counts: dict[str, dict[str, int]] = field(default_factory=dict)
+
+
+class Partition:
+    def __init__(self, store: Store, name: str, writer: Executor) -> None:
+        """Take the partition over from its last commit. Commits are written on `writer`."""
+        self.name = name
+        self._store, self._writer = store, writer
+        self._registry = Registry(store)
+        self._position, self._last_commit = self._claim()
+        self.offset = self._position.offset
+        self._model = LABEL_FREE
+        if self._position.checkpoint:
+            self.state = load_state((store.root / self._position.checkpoint).read_bytes(), PartitionState)
+            self._load_model(self.state.activity_version)
+        else:
+            self.state = PartitionState()
+            self._activate(self._registry.active())
+        self._draft = Draft(store)
+        self._stale: list[Stale] = []
+        self._schedule = CommitSchedule(time.monotonic())
+        self._writing: Future[None] | None = None
+        self._stored_at_s = time.time()
+
+    def _claim(self) -> tuple[Position, int]:
+        """Repeat the partition's last position in a new commit, which shuts out whoever held it before."""
+        while True:
+            head = self._store.head()
+            commits = map(self._store.commit_at, range(head, 0, -1))
+            position = next((each.position for each in commits if self._is_mine(each)), None) or Position(
+                self.name, 0, None
+            )
+            try:
+                return position, self._store.append(Commit(FORMAT, position=position), head, self._is_mine)
+            except Superseded:
+                continue
+
+    def _is_mine(self, commit: Commit) -> bool:
+        return commit.position is not None and commit.position.partition == self.name
+
+    def handle(self, offset: int, data: bytes | None) -> None:
+        """Apply one message. One that has been applied before is skipped."""
+        if offset < self.offset:
+            return
+        flush = False
+        try:
+            match message := messages.decode(data):
+                case Frame():
+                    self._on_frame(message)
+                    flush = message.last
+                case Tick():
+                    self._on_tick(message)
+                    flush = message.flush
+                case DeadLetter():
+                    self._dead_letter(message.received_us, message.reason, message.message)
+        except InputError as error:
+            self._dead_letter(self.state.clock_us, f"offset {offset}: {error}", data or b"")
+        self.offset = offset + 1
+        if self._writing and self._writing.done():
+            self._writing.result()
+        held = self._draft.held_values
+        if flush or held > MAX_HELD_VALUES or self._schedule.is_due(time.monotonic(), held):
+            self.commit()
+
+    def _on_frame(self, frame: Frame) -> None:
+        observations = arrays.stamp(messages.unpack(frame), frame.received_us)
+        engine = self.state.engines.get(frame.herd_id)
+        if engine is None:
+            engine = self.state.engines[frame.herd_id] = HerdEngine(frame.herd_id)
+        engine.observe(observations, played=frame.played_until_us is not None)
+        if frame.last and engine.played:
+            self._tick(engine, END_US)
+        elif frame.played_until_us not in (None, messages.STILL_PLAYING_US):
+            self._tick(engine, frame.played_until_us or 0)
+        elif engine.queued_rows > MAX_QUEUED_ROWS:
+            self._tick(engine, messages.STILL_PLAYING_US if engine.played else self.state.clock_us)
+
+    def _on_tick(self, tick: Tick) -> None:
+        self._activate(tick.models)
+        self.state.clock_us = tick.clock_us
+        for engine in list(self.state.engines.values()):
+            if not engine.played:
+                self._tick(engine, tick.clock_us)
+
+    def _activate(self, models: dict[str, str]) -> None:
+        if models != self.state.models:
+            self.state.models = models
+            self._load_model(models.get("activity"))
+
+    def _load_model(self, version: str | None) -> None:
+        try:
+            self._model = load_activity_model(self._registry, version)
+            self.state.activity_version = version
+        except HerdstreamError as error:
+            log.error("%s. Activity stays with %s.", error, self._model.version)
+
+    def _tick(self, engine: HerdEngine, clock_us: int) -> None:
+        queued = engine.queued
+        try:
+            output = engine.tick(clock_us, self._model)
+        except (MemoryError, OSError):
+            raise
+        except Exception as error:
+            # Crashing would meet the same input again after every restart, and hold up all other herds.
+            log.exception(
+                "The engine of herd %r failed and starts afresh. Its input is archived.", engine.herd_id
+            )
+            self.state.engines[engine.herd_id] = HerdEngine(engine.herd_id, played=engine.played)
+            self._dead_letter(
+                self.state.clock_us, f"the engine of herd {engine.herd_id} failed: {error!r}", b""
+            )
+            output = Output(engine.herd_id, [])
+            output.observations = {kind: arrays.join(tables) for kind, tables in queued.items()}
+            for table in output.observations.values():
+                output.mark_late(arrays.times_us(table))
+        for kind, table in output.observations.items():
+            self._draft.add(archived(kind), engine.herd_id, table)
+            self._count("observations", {kind: len(table)})
+        for name, table in output.tables().items():
+            self._draft.add(result(name), engine.herd_id, table)
+            self._count("results", {name: len(table)})
+        if output.flag_counts:
+            self._count("flagged", output.flag_counts)
+        self._stale += output.stale
+
+    def _dead_letter(self, received_us: int, reason: str, message: bytes) -> None:
+        row = {
+            "time": received_us,
+            "reason": reason,
+            "bytes": len(message),
+            "message": message[:DEAD_LETTER_BYTES],
+        }
+        self._draft.add(
+            result("dead_letters"), "", pa.Table.from_pylist([row], RESULTS["dead_letters"].schema)
+        )
+        self._count("results", {"dead_letters": 1})
+
+    def _count(self, group: str, counts: dict[str, int] | Counter[str]) -> None:
+        totals = self.state.counts.setdefault(group, {})
+        for name, count in counts.items():
+            totals[name] = totals.get(name, 0) + count
+
+    def commit(self) -> Future[None]:
+        """Snapshot the state now, and write it with the rows so far in the background."""
+        if self._writing:
+            self._writing.result()
+        draft, self._draft = self._draft, Draft(self._store)
+        stale = merge_spans(self._stale, 0) + list({each for each in self._stale if each.is_empty})
+        self._stale = []
+        self._schedule.committed(time.monotonic())
+        self._writing = self._writer.submit(self._write, draft, stale, self.offset, dump_state(self.state))
+        return self._writing
+
+    def _write(self, draft: Draft, stale: list[Stale], offset: int, state: bytes) -> None:
+        if offset == self._position.offset:
+            return
+        checkpoint = f"checkpoints/{unique_name()}.msgpack"
+        position = Position(self.name, offset, checkpoint)
+        write_whole(self._store.root / checkpoint, state)
+        try:
+            commit = Commit(FORMAT, draft.write(), position, stale)
+            self._last_commit = self._store.append(commit, self._last_commit, self._is_mine)
+        except Superseded:
+            draft.discard()
+            (self._store.root / checkpoint).unlink()
+            raise
+        if self._position.checkpoint:
+            (self._store.root / self._position.checkpoint).unlink(missing_ok=True)
+        self._position, self._stored_at_s = position, time.time()
+
+    def status(self) -> Status:
+        engines = self.state.engines.values()
+        return Status(
+            partition=self.name,
+            offset=self.offset,
+            stored_offset=self._position.offset,
+            clock_us=self.state.clock_us,
+            stored_at_s=self._stored_at_s,
+            herds=len(engines),
+            animals=sum(len(engine.animal_ids) for engine in engines),
+            activity_model=self._model.version,
+            counts={group: dict(counts) for group, counts in self.state.counts.items()},
+        )

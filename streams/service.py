@@ -1,0 +1,95 @@
+"""Puts the service together: the log, its readers, ingest and the web server."""
+
+import logging
+import signal
+import socket
+import subprocess
+import sys
+import threading
+from contextlib import ExitStack, closing
+
+import uvicorn
+
+from herdstream.records.errors import HerdstreamError
+from herdstream.records.reading import ReadOptions
+from herdstream.records.store import Store
+from herdstream.streams.embedded import EmbeddedLog
+from herdstream.streams.ingest import Ingest
+from herdstream.streams.log import Log
+from herdstream.streams.tokens import Tokens
+from herdstream.streams.warm_up import warm_up
+from herdstream.streams.web import create_app
+
+log = logging.getLogger(__name__)
+
+RESTART_DELAY_S = 2.0
+
+
+class WorkerProcess:
+    """Keeps one Faust worker running. The worker ends when its standard input closes, so it never outlives us."""
+
+    def __init__(self, store: Store, broker: str) -> None:
+        self._command = [sys.executable, "-m", "herdstream", "worker", "--until-stdin-closes"]
+        self._command += [f"--broker={broker}", f"--data={store.root}"]
+        self._closing = threading.Event()
+        self._thread = threading.Thread(target=self._supervise, name="supervisor")
+        self._thread.start()
+
+    def _supervise(self) -> None:
+        while not self._closing.is_set():
+            with subprocess.Popen(self._command, stdin=subprocess.PIPE) as process:
+                while process.poll() is None and not self._closing.wait(0.2):
+                    pass
+            if not self._closing.wait(RESTART_DELAY_S):
+                log.error("The worker ended with status %s. Starting another.", process.returncode)
+
+    def close(self) -> None:
+        self._closing.set()
+        self._thread.join()
+
+
+def run_service(
+    store: Store, options: ReadOptions, host: str, port: int, broker: str | None, workers: int
+) -> None:
+    """Serve until a signal comes, then store what is in hand."""
+    with ExitStack() as running:
+        try:
+            family = socket.AF_INET6 if ":" in host else socket.AF_INET
+            listener = running.enter_context(socket.create_server((host, port), family=family))
+        except (OSError, OverflowError) as error:
+            raise HerdstreamError(
+                f"cannot listen on {host}:{port}: {error}. Choose another with --port"
+            ) from None
+        # Connections inherit this. Without it each reply waits 40 ms for the client's delayed acknowledgement.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        warm_up()
+        # uvicorn raises the signal again when it has stopped, and the default handler would skip the last commit.
+        if threading.current_thread() is threading.main_thread():
+            running.callback(
+                signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+            )
+        target: Log
+        if broker:
+            from herdstream.streams.kafka_log import KafkaLog
+
+            target = running.enter_context(closing(KafkaLog(broker, store.id)))
+            for _ in range(workers):
+                running.enter_context(closing(WorkerProcess(store, broker)))
+        else:
+            target = running.enter_context(closing(EmbeddedLog(store)))
+        ingest = running.enter_context(closing(Ingest(store, target, options)))
+        tokens = Tokens(store)
+        url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+        log.info(
+            "Serving %s at %s, %s.",
+            store.root,
+            url,
+            f"through Kafka at {broker}" if broker else "with no broker",
+        )
+        if tokens.new_token:
+            print(f"Admin token, shown only now: {tokens.new_token}", flush=True)
+            print(f"Sign in: {url}/signin?token={tokens.new_token}", flush=True)
+        config = uvicorn.Config(
+            create_app(ingest, tokens), log_config=None, access_log=False, timeout_graceful_shutdown=5
+        )
+        uvicorn.Server(config).run([listener])

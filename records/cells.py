@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from herdstream.records.observations import MAX_ID_CHARACTERS
+from herdstream.records.observations import MAX_ID_CHARACTERS, TEXT
 
 Mask = NDArray[np.bool_]
 
@@ -48,6 +48,12 @@ class Faults(list[Fault]):
     ) -> None:
         if where.any():
             self.append(Fault(np.flatnonzero(where), problem, column, cells, fatal))
+
+
+def as_array(cells: pa.Array | pa.ChunkedArray) -> pa.Array:
+    if not isinstance(cells, pa.ChunkedArray):
+        return cells
+    return cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()
 
 
 def as_mask(flags: pa.Array) -> Mask:
@@ -91,14 +97,14 @@ def tidy(cells: pa.Array, missing: Sequence[str] = MISSING) -> pa.Array:
     return blank_out(text, as_mask(pc.is_in(text, pa.array(missing))))
 
 
-def has_decimal_comma(column: str, cells: pa.Array) -> bool:
-    """Whether some cell has a comma that cannot be marking thousands."""
+def shows_decimal_mark(mark: str, column: str, cells: pa.Array) -> bool:
+    """Whether some cell has the mark where it cannot be marking thousands."""
     if is_number(cells):
         return False
     text = as_text(cells)
-    text = tidy(text.filter(pc.match_substring(text, ",")))
-    decimal = matches(text, r"^[+-]?\d*,\d+$")
-    return bool((decimal if column in _SMALL else decimal & ~matches(text, _THOUSANDS % ",")).any())
+    text = tidy(text.filter(pc.match_substring(text, mark)))
+    decimal = matches(text, rf"^[+-]?\d*[{mark}]\d+$")
+    return bool((decimal if column in _SMALL else decimal & ~matches(text, _THOUSANDS % mark)).any())
 
 
 def parse_numbers(column: str, cells: pa.Array, decimal_comma: bool, faults: Faults) -> pa.Array:
@@ -107,7 +113,9 @@ def parse_numbers(column: str, cells: pa.Array, decimal_comma: bool, faults: Fau
         text = tidy(cells)
         if column not in _SMALL:
             unclear = matches(text, _THOUSANDS % ("." if decimal_comma else ","))
-            problem = "may hold a decimal or a thousands mark; use decimal points and no thousands marks"
+            problem = (
+                "may have a decimal or a thousands mark; remove thousands marks, or add a last decimal 0"
+            )
             faults.add(unclear, problem, column, text)
         cells = pc.replace_substring(pc.replace_substring(text, ",", "."), "−", "-")
         wrong = present(cells) & ~matches(cells, _NUMBER)
@@ -126,6 +134,8 @@ def parse_labels(column: str, cells: pa.Array, faults: Faults) -> pa.DictionaryA
     if too_long.true_count:
         problem = f"is longer than {MAX_ID_CHARACTERS} characters; shorten it"
         faults.add(as_mask(too_long.take(labels.indices)), problem, column, labels)
+    if labels.type == TEXT and names.equals(labels.dictionary) and not names.null_count:
+        return labels
     return names.dictionary_encode().take(labels.indices)
 
 
@@ -146,7 +156,7 @@ def first_label(*choices: pa.DictionaryArray | None) -> pa.DictionaryArray | Non
 
 
 def drop_unused(labels: pa.DictionaryArray) -> pa.DictionaryArray:
-    if len(labels.dictionary) == 1 and not labels.null_count:
+    if pc.count_distinct(labels.indices[:4096]).as_py() == len(labels.dictionary):
         return labels
     used = labels.indices.dictionary_encode()
     return pa.DictionaryArray.from_arrays(used.indices, labels.dictionary.take(used.dictionary), safe=False)

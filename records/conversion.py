@@ -15,11 +15,11 @@ from herdstream.records.cells import (
     blank_out,
     drop_unused,
     first_label,
-    has_decimal_comma,
     parse_labels,
     parse_numbers,
     present,
     repeat_label,
+    shows_decimal_mark,
 )
 from herdstream.records.columns import EXPECTED, LABELS, NUMBERS
 from herdstream.records.errors import InputError
@@ -51,12 +51,13 @@ class Converter:
         options: ReadOptions,
         rescan: Callable[[], Iterable[Columns]] | None = None,
         default_animal: str | None = None,
+        decimal_comma: bool = False,
     ) -> None:
         self.times = TimeParser(options, rescan)
         self._options = options
         self._is_file = rescan is not None
         self._default_animal = default_animal
-        self._decimal_comma = False
+        self._decimal_comma = decimal_comma
         self._site_herds = options.site.herds_by_animal()
         self._to_lon_lat = None if options.crs is None else _transformer(options.crs)
 
@@ -99,7 +100,7 @@ class Converter:
         values = {"time": self.times.parse(columns, faults)}
         numbers = {name: columns[name] for name in NUMBERS if name in columns}
         if self._is_file and not self._decimal_comma:
-            self._decimal_comma = any(has_decimal_comma(name, cells) for name, cells in numbers.items())
+            self._decimal_comma = any(shows_decimal_mark(",", name, cells) for name, cells in numbers.items())
         for name, cells in numbers.items():
             values[name] = parse_numbers(name, cells, self._decimal_comma, faults)
         values |= {name: parse_labels(name, columns[name], faults) for name in LABELS if name in columns}

@@ -4,22 +4,23 @@ import csv
 import io
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import TextIO
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.csv as arrow_csv
 
-from herdstream.records.cells import MISSING
+from herdstream.records.cells import MISSING, as_array, shows_decimal_mark
 from herdstream.records.columns import LABELS, NUMBERS, choose_columns, count_known
 from herdstream.records.errors import InputError
 from herdstream.records.observations import TEXT
 from herdstream.records.sources import Block
 
-BLOCK_CHARACTERS = 1 << 23
+BLOCK_CHARACTERS = 1 << 22
 _MAX_LINE_CHARACTERS = 100_000
 _MAX_TITLE_LINES = 100
 _MAX_LINES_IN_A_CELL = 100
@@ -47,6 +48,18 @@ class CsvSource:
         while len(self.names) > max(1, len(_split(below, self._separator))) and not self.names[-1]:
             self.names.pop()
         self.positions = choose_columns(self.names, f"{path}, line {self._header_line}")
+        self.decimal_comma = self._suggests_decimal_comma(head[at + 1 :])
+
+    def _suggests_decimal_comma(self, lines: list[str]) -> bool:
+        """Semicolons go with decimal commas, so there a measured 2.450 needs a plain 2.45 beside it."""
+        if self._separator != ";" or "value" not in self.positions:
+            return False
+        rows = [cells for line in lines if len(cells := _split(line, ";")) >= len(self.names)]
+        return not any(
+            shows_decimal_mark(".", column, pa.array([cells[at] for cells in rows], pa.string()))
+            for column, at in self.positions.items()
+            if column in NUMBERS
+        )
 
     def blocks(self) -> Iterator[Block]:
         with self._open() as (stream, file):
@@ -54,16 +67,16 @@ class CsvSource:
                 stream.readline()
             line = self._header_line + 1
             while text := _read_whole_rows(stream):
-                if text.isspace():
-                    line += text.count("\n")
-                    continue
-                try:
-                    columns = self._parse(text, line, typed=True)
-                except pa.ArrowInvalid:
-                    text = self._tidy(text)
-                    columns = self._parse_as_text(text, line)
-                yield Block(columns, partial(self._locate, text, line), file.tell() / file.size())
-                line += text.count("\n")
+                data = self._encode(text, line)
+                if not text.isspace():
+                    if _count(data, '"') % 2:
+                        self._check_rows(self._tidy(text), line, strict=True)
+                    try:
+                        columns = self._parse(data, typed=not self.decimal_comma)
+                    except pa.ArrowInvalid:
+                        text, columns = self._parse_untidy(text, line)
+                    yield Block(columns, partial(self._locate, text, line), file.tell() / file.size())
+                line += _count(data, "\n")
 
     @contextmanager
     def _open(self) -> Iterator[tuple[TextIO, pa.NativeFile]]:
@@ -84,7 +97,7 @@ class CsvSource:
             f"{self._path}, line {line}: this is not UTF-8 text; save it as CSV UTF-8 or Parquet"
         )
 
-    def _parse(self, text: str, first_line: int, *, typed: bool) -> dict[str, pa.Array]:
+    def _parse(self, data: bytes, *, typed: bool) -> dict[str, pa.Array]:
         types = {
             str(at): TEXT
             if column in LABELS
@@ -94,14 +107,18 @@ class CsvSource:
             for column, at in self.positions.items()
         }
         table = arrow_csv.read_csv(
-            pa.BufferReader(self._encode(text, first_line)),
-            arrow_csv.ReadOptions(column_names=[str(at) for at in range(len(self.names))]),
-            arrow_csv.ParseOptions(delimiter=self._separator, newlines_in_values='"' in text),
+            pa.BufferReader(data),
+            arrow_csv.ReadOptions(
+                column_names=[str(at) for at in range(len(self.names))],
+                block_size=len(data) + 1,
+                use_threads=False,
+            ),
+            arrow_csv.ParseOptions(delimiter=self._separator, newlines_in_values=True),
             arrow_csv.ConvertOptions(
                 check_utf8=False, column_types=types, include_columns=list(types), null_values=MISSING
             ),
         )
-        return {column: table[str(at)].combine_chunks() for column, at in self.positions.items()}
+        return {column: as_array(table[str(at)]) for column, at in self.positions.items()}
 
     def _tidy(self, text: str) -> str:
         """Empty the lines that hold only separators, and drop surplus separators. No line moves."""
@@ -111,22 +128,29 @@ class CsvSource:
         row = rf"(?:{cell}{separator}){{{len(self.names) - 1}}}{cell}"
         return re.sub(rf"(?m)^({row}){separator}[ {separator}]*$", r"\1", text)
 
-    def _parse_as_text(self, text: str, first_line: int) -> dict[str, pa.Array]:
+    def _parse_untidy(self, text: str, first_line: int) -> tuple[str, dict[str, pa.Array]]:
+        """The text as it was parsed, and its columns with the numbers left as text."""
+        with suppress(pa.ArrowInvalid):
+            return text, self._parse(text.encode(), typed=False)
+        text = self._tidy(text) + "\n"
         try:
-            return self._parse(text, first_line, typed=False)
-        except pa.ArrowInvalid as error:
-            for line, cells in self._rows(text, first_line):
-                if len(cells) != len(self.names):
-                    raise InputError(
-                        f"{self._path}, line {line}: {self._separator.join(cells)[:80]!r} has {len(cells)} "
-                        f"fields where the header has {len(self.names)}; complete or remove the line, and "
-                        f"quote values that hold {self._separator!r}"
-                    ) from None
-            raise InputError(f"{self._path}, from line {first_line}: {error}") from None
+            return text, self._parse(text.encode(), typed=False)
+        except pa.ArrowInvalid:
+            self._check_rows(text, first_line)
+            raise
 
-    def _rows(self, text: str, first_line: int) -> Iterator[tuple[int, list[str]]]:
-        """Arrow's rows with their lines. It is slow, and serves only to name a place."""
-        reader = csv.reader(io.StringIO(text), delimiter=self._separator)
+    def _check_rows(self, text: str, first_line: int, *, strict: bool = False) -> None:
+        for line, cells in self._rows(text, first_line, strict=strict):
+            if len(cells) != len(self.names):
+                raise InputError(
+                    f"{self._path}, line {line}: {self._separator.join(cells)[:80]!r} does not have the "
+                    f"header's {len(self.names)} fields but {len(cells)}; complete or remove the line, and "
+                    f"quote values that hold {self._separator!r}"
+                )
+
+    def _rows(self, text: str, first_line: int, *, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
+        """Arrow's rows with their lines. It is slow, and serves only to find a place."""
+        reader = csv.reader(io.StringIO(text), delimiter=self._separator, strict=strict)
         line = first_line
         try:
             for cells in reader:
@@ -134,9 +158,7 @@ class CsvSource:
                     yield line, cells
                 line = first_line + reader.line_num
         except csv.Error:
-            raise InputError(
-                f"{self._path}, line {line}: a value is too long; is a quote left open?"
-            ) from None
+            raise InputError(f"{self._path}, line {line}: a quote is left open; close or remove it") from None
 
     def _locate(self, text: str, first_line: int, row: int) -> str:
         line, _ = next(islice(self._rows(text, first_line), row, None))
@@ -147,9 +169,15 @@ def _split(line: str, separator: str) -> list[str]:
     return [name.strip() for name in next(csv.reader([line], delimiter=separator), [])]
 
 
+def _count(data: bytes, character: str) -> int:
+    """Several times as fast as `bytes.count`."""
+    code = ord(character)
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == code)) if code in data else 0
+
+
 def _read_whole_rows(stream: TextIO) -> str:
     text = stream.read(BLOCK_CHARACTERS) + stream.readline(_MAX_LINE_CHARACTERS)
-    if '"' in text and text.count('"') % 2:
+    if '"' in text and _count(text.encode(errors="replace"), '"') % 2:
         rest = []
         for _ in range(_MAX_LINES_IN_A_CELL):
             rest.append(stream.readline(_MAX_LINE_CHARACTERS))

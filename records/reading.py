@@ -43,6 +43,7 @@ class Reader:
             options,
             rescan=lambda: (block.columns for block in self._source.blocks()),
             default_animal=self._choose_default_animal(source),
+            decimal_comma=self._source.decimal_comma,
         )
         self._timeless, self._skipped = _Tally(), _Tally()
         self._chunks = self._read()
@@ -51,7 +52,7 @@ class Reader:
         return self._chunks
 
     def _read(self) -> Iterator[Observations]:
-        rows = 0
+        rows = timeless = 0
         with self._naming_failures():
             for block in self._source.blocks():
                 observations, faults = self._converter.convert(block.columns)
@@ -60,9 +61,8 @@ class Reader:
                 self._timeless.add(block, [fault for fault in faults if fault.column == "time"])
                 self._skipped.add(block, [fault for fault in faults if fault.column != "time"])
                 rows += sum(map(len, observations.values()))
-                timeless = sum(table["time"].null_count for table in observations.values())
-                self._timeless.observations += timeless
-                if 2 * self._timeless.observations > rows:
+                timeless += sum(table["time"].null_count for table in observations.values())
+                if 2 * timeless > rows:
                     raise InputError(
                         f"{self.name}: most rows have no usable time ({self._timeless}); "
                         "correct the times, or give their format with --time-format"
@@ -83,6 +83,8 @@ class Reader:
         row = int(fault.rows[0])
         at = self._source.positions.get(fault.column or "")
         column = fault.column if at is None else self._source.names[at]
+        if fault.column == "time" and (date := self._source.positions.get("date")) is not None:
+            column = self._source.names[date] + ("" if at is None else f" or {column}")
         return InputError(f"{self.name}, {block.locate(row)}, column {column}: {fault.describe(row)}")
 
     def _note_columns(self, options: ReadOptions) -> None:
@@ -125,7 +127,6 @@ class _Tally:
 
     def __init__(self) -> None:
         self.rows = 0
-        self.observations = 0
         self._places: list[str] = []
 
     def add(self, block: Block, faults: list[Fault]) -> None:

@@ -46,7 +46,7 @@ def check_timezone(name: str, key: str) -> None:
 def check_id(name: str, key: str) -> None:
     if not 0 < len(name) <= MAX_ID_CHARACTERS or name != name.strip():
         raise InputError(
-            f"{key}: {name[:40]!r} is no id; use 1 to {MAX_ID_CHARACTERS} characters with no spaces round them"
+            f"{key}: {name[:40]!r} is no id; use 1 to {MAX_ID_CHARACTERS} characters, no spaces round them"
         )
 
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Protocol
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from herdstream.records.cells import as_array
 from herdstream.records.columns import LABELS, choose_columns
 from herdstream.records.errors import InputError
 
@@ -29,6 +30,7 @@ class Source(Protocol):
     format: str
     names: list[str]  # Of all columns, as written.
     positions: dict[str, int]  # Among `names`, of the columns that are used.
+    decimal_comma: bool  # Whether to expect them, before any number has shown it.
 
     def blocks(self) -> Iterator[Block]:
         """The rows from the top, afresh at each call."""
@@ -36,6 +38,7 @@ class Source(Protocol):
 
 class ParquetSource:
     format = "parquet"
+    decimal_comma = False
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -63,6 +66,7 @@ class ParquetSource:
 
 class FrameSource:
     format = "data frame"
+    decimal_comma = False
 
     def __init__(self, frame: "pd.DataFrame") -> None:
         in_index = [name for name in frame.index.names if name is not None and name not in frame.columns]
@@ -82,9 +86,10 @@ def _locate_row(rows_before: int, row: int) -> str:
 
 
 def _from_series(series: "pd.Series") -> pa.Array:
+    series = series.infer_objects()
     try:
         # Arrow would give every datetime object the zone of the first, even those that have none.
         cells = pa.array(series.astype("string") if series.dtype == object else series)
     except (pa.ArrowException, UnicodeError) as error:
         raise InputError(f"data frame, column {series.name}: {error}") from None
-    return cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
+    return as_array(cells)

@@ -145,6 +145,8 @@ class TimeParser:
 
 def _join_date_and_time(columns: Columns) -> pa.Array:
     date, time = columns.get("date"), columns.get("time")
+    if time is not None and pa.types.is_duration(time.type):
+        time = time.cast(pa.duration("us"), safe=False).view(pa.time64("us"))
     if date is None or time is None:
         return date if time is None else time
     if pa.types.is_timestamp(time.type):

@@ -9,13 +9,17 @@ from herdstream.models.acceleration_features import WINDOW_SAMPLES
 from herdstream.models.kernel import Bools, Floats32, Ints, kernel
 
 FEATURE_NAMES = (*acceleration_features.NAMES, *orientation_free.NAMES)
-CONTEXT_NAMES = tuple(f"{name}_last_{span}" for span in ("9s", "minute") for name in orientation_free.NAMES)
+CONTEXT_NAMES = (
+    *(f"{name}_last_9s" for name in orientation_free.NAMES),
+    *(f"{name}_last_60s" for name in orientation_free.TIME_NAMES),
+    *(f"{name}_last_18s" for name in orientation_free.BAND_NAMES),
+)
 
 _PAPER_COUNT = len(acceleration_features.NAMES)
 _FREE_COUNT = len(orientation_free.NAMES)
+_TIME_COUNT = len(orientation_free.TIME_NAMES)
+_BAND_COUNT = len(orientation_free.BAND_NAMES)
 _CACHED_WINDOWS = 128  # So many windows and their spectra stay in the processor's cache.
-_BLOCKS = 4
-_BLOCK_WINDOWS = 5
 
 
 def window_features(windows: Floats32) -> Floats32:
@@ -33,16 +37,16 @@ def window_features(windows: Floats32) -> Floats32:
 
 @dataclass
 class Context:
-    """What each animal's recent windows leave behind for the next: about 1.4 kB an animal.
+    """Each animal's recent orientation-free features, 2 kB an animal, and their trailing means.
 
-    The means cover the orientation-free features and include the window itself. `last_9s` is over three
-    windows. `last_minute` is over 16 to 20: it drops the oldest five at a time, so that it needs four sums
-    and not twenty windows. Both cover fewer after a gap.
+    A mean includes the window itself, and covers fewer windows than its name says after a gap. The bands
+    are too many to keep for a whole minute.
     """
 
     run_windows: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
-    last_two: Floats32 = field(default_factory=lambda: np.zeros((0, 2, _FREE_COUNT), np.float32))
-    block_sums: Floats32 = field(default_factory=lambda: np.zeros((0, _BLOCKS, _FREE_COUNT), np.float32))
+    # Rings of [animal, earlier window, feature].
+    time_rings: Floats32 = field(default_factory=lambda: np.zeros((0, 19, _TIME_COUNT), np.float32))
+    band_rings: Floats32 = field(default_factory=lambda: np.zeros((0, 5, _BAND_COUNT), np.float32))
 
     def extend(self, animal: Ints, follows: Bools, features: Floats32) -> Floats32:
         """Take in windows, each animal's in time order, and give `CONTEXT_NAMES` for each.
@@ -57,22 +61,22 @@ class Context:
             if animal.min() < 0:
                 raise ValueError("animal indices must not be negative")
             self._make_room(int(animal.max()) + 1)
-            _extend(self.run_windows, self.last_two, self.block_sums, animal, follows, features, context)
+            _extend(self.run_windows, self.time_rings, self.band_rings, animal, follows, features, context)
         return context
 
     def _make_room(self, animals: int) -> None:
         missing = animals - len(self.run_windows)
         if missing > 0:
             self.run_windows = np.pad(self.run_windows, (0, missing))
-            self.last_two = np.pad(self.last_two, ((0, missing), (0, 0), (0, 0)))
-            self.block_sums = np.pad(self.block_sums, ((0, missing), (0, 0), (0, 0)))
+            self.time_rings = np.pad(self.time_rings, ((0, missing), (0, 0), (0, 0)))
+            self.band_rings = np.pad(self.band_rings, ((0, missing), (0, 0), (0, 0)))
 
 
 @kernel()
 def _extend(
     run_windows: Ints,
-    last_two: Floats32,
-    block_sums: Floats32,
+    time_rings: Floats32,
+    band_rings: Floats32,
     animal: Ints,
     follows: Bools,
     features: Floats32,
@@ -80,29 +84,26 @@ def _extend(
 ) -> None:
     for row in range(len(animal)):
         index = animal[row]
-        if not follows[row]:
-            run_windows[index] = 0
-            last_two[index] = 0
-            block_sums[index] = 0
-        before = run_windows[index]
-        run_windows[index] += 1
-        block, place = divmod(before, _BLOCK_WINDOWS)
-        block, oldest = block % _BLOCKS, before % 2
-        if place == 0:
-            block_sums[index, block] = 0
-        short_share = np.float32(1 / min(before + 1, 3))
-        long_share = np.float32(1 / min(before + 1, (_BLOCKS - 1) * _BLOCK_WINDOWS + place + 1))
-        for column in range(_FREE_COUNT):
-            value = features[row, _PAPER_COUNT + column]
-            context[row, column] = (
-                value + last_two[index, 0, column] + last_two[index, 1, column]
-            ) * short_share
-        for column in range(_FREE_COUNT):
-            last_two[index, oldest, column] = features[row, _PAPER_COUNT + column]
-        for column in range(_FREE_COUNT):
-            block_sums[index, block, column] += features[row, _PAPER_COUNT + column]
-        for column in range(_FREE_COUNT):
-            total = np.float32(0)
-            for each in range(_BLOCKS):
-                total += block_sums[index, each, column]
-            context[row, _FREE_COUNT + column] = total * long_share
+        before = run_windows[index] if follows[row] else 0
+        run_windows[index] = before + 1
+        for ring, first in ((time_rings[index], 0), (band_rings[index], _TIME_COUNT)):
+            values = features[row, _PAPER_COUNT + first :]
+            _trailing_mean(values, ring, before, 2, context[row, first:])
+            _trailing_mean(values, ring, before, len(ring), context[row, _FREE_COUNT + first :])
+            for column in range(ring.shape[1]):
+                ring[before % len(ring), column] = values[column]
+
+
+@kernel(inline="always")
+def _trailing_mean(values: Floats32, ring: Floats32, before: int, depth: int, out: Floats32) -> None:
+    """Of `values` and the newest `depth` rows of a ring that has been given `before` rows."""
+    depth, columns = min(depth, before), ring.shape[1]
+    for column in range(columns):
+        out[column] = values[column]
+    place = before % len(ring)
+    for _ in range(depth):
+        place = place - 1 if place else len(ring) - 1
+        for column in range(columns):
+            out[column] += ring[place, column]
+    for column in range(columns):
+        out[column] /= np.float32(depth + 1)

@@ -29,19 +29,19 @@ def _band_names(edges: tuple[int, ...]) -> list[str]:
     ]
 
 
-_TIME_NAMES = (
+TIME_NAMES = (
     *("vedba_m_s2", "odba_m_s2", "vedba_sd_m_s2", "along_sd_m_s2", "across_sd_m_s2"),
     *("major_sd_m_s2", "middle_sd_m_s2", "minor_sd_m_s2", "along_jerk_m_s3", "across_jerk_m_s3"),
     *("along_skewness", "along_log_kurtosis", "along_jerk_skewness"),
     *("along_across_correlation", "along_across_coskewness"),
 )
-NAMES = (
-    *_TIME_NAMES,
+BAND_NAMES = (
     *(f"{part}_{band}_m_s2" for band in _band_names(_POWER_EDGES) for part in ("along", "across")),
     *(f"{part}_{band}" for band in _band_names(_COUPLING_EDGES) for part in ("in_phase", "quadrature")),
 )
+NAMES = (*TIME_NAMES, *BAND_NAMES)
 
-_TIME_COUNT = len(_TIME_NAMES)
+_TIME_COUNT = len(TIME_NAMES)
 _BINS = WINDOW_SAMPLES // 2
 _VECTORISED = {"reassoc", "contract", "nsz", "arcp"}
 
@@ -94,10 +94,10 @@ def _write_time_features(windows: Floats32, upright: Floats32, out: Floats32, co
             vedba += length[t] * share
             odba += (abs(x) + abs(y) + abs(z)) * share
 
-        # Moments of u (up) and of a and b (across).
-        spread = uu = aa = bb = ua = ub = ab = uuu = uuuu = u_across = f(0)
+        # Moments of u (up) and of a and b (across), in float64 for the sake of the least eigenvalue.
+        spread = uu = aa = bb = ua = ub = ab = uuu = uuuu = u_across = 0.0
         for t in range(WINDOW_SAMPLES):
-            u, a, b = upright[row, 0, t], upright[row, 1, t], upright[row, 2, t]
+            u, a, b = d(upright[row, 0, t]), d(upright[row, 1, t]), d(upright[row, 2, t])
             spread += (length[t] - vedba) * (length[t] - vedba) * share
             uu += u * u * share
             aa += a * a * share
@@ -111,14 +111,14 @@ def _write_time_features(windows: Floats32, upright: Floats32, out: Floats32, co
 
         step_uu = step_uuu = step_across = f(0)
         for t in range(WINDOW_SAMPLES - 1):
-            u = upright[row, 0, t + 1] - upright[row, 0, t]
-            a = upright[row, 1, t + 1] - upright[row, 1, t]
-            b = upright[row, 2, t + 1] - upright[row, 2, t]
-            step_uu += u * u * step_share
-            step_uuu += u * u * u * step_share
-            step_across += (a * a + b * b) * step_share
+            du = upright[row, 0, t + 1] - upright[row, 0, t]
+            da = upright[row, 1, t + 1] - upright[row, 1, t]
+            db = upright[row, 2, t + 1] - upright[row, 2, t]
+            step_uu += du * du * step_share
+            step_uuu += du * du * du * step_share
+            step_across += (da * da + db * db) * step_share
 
-        major, middle, minor = _eigenvalues(d(uu), d(aa), d(bb), d(ua), d(ub), d(ab))
+        major, middle, minor = _eigenvalues(uu, aa, bb, ua, ub, ab)
         along, across = math.sqrt(uu) + NOISE_M_S2, math.sqrt(aa + bb) + NOISE_M_S2
         values = (
             f(vedba),

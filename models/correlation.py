@@ -30,6 +30,20 @@ class Index(NamedTuple):
 UNKNOWN = Index(0.0, -1.0, 1.0)
 
 
+class Share(NamedTuple):
+    """An index as computed from the fitted parameters, with its bias and variance by the delta method."""
+
+    ratio: float
+    bias: float
+    variance: float
+
+    def correct(self) -> Index:
+        ratio, bias, variance = self
+        z = math.atanh(ratio) - (1 - ratio**2) * bias
+        margin = NORMAL_95 * math.sqrt(variance) * abs(1 / (1 - ratio**2) + 2 * ratio * bias)
+        return Index(math.tanh(z), math.tanh(z - margin), math.tanh(z + margin))
+
+
 class Indices(NamedTuple):
     drift: Index
     diffusion: Index
@@ -123,6 +137,11 @@ def fit_models(sums: StepSums, inflation: Inflation = INDEPENDENT) -> dict[Model
 
 
 def compute_indices(fit: Fit, step_s: float) -> Indices:
+    """The indices at lag `step_s`, with corrMove's bias correction and intervals."""
+    return Indices(*(share.correct() for share in compute_shares(fit, step_s)))
+
+
+def compute_shares(fit: Fit, step_s: float) -> tuple[Share, Share, Share]:
     """The shares of the mean squared step at lag `step_s` that are due to drift, covariance and both."""
     speed_squared = fit.velocity_x_m_s**2 + fit.velocity_y_m_s**2
     drift_m2_s = step_s * speed_squared
@@ -131,18 +150,16 @@ def compute_indices(fit: Fit, step_s: float) -> Indices:
     whole_m2_s = 2 * fit.sigma_m2_s + drift_m2_s
     whole_variance = 4 * fit.sigma_variance + drift_variance
 
-    def share(part_m2_s: float, part_bias: float, part_variance: float, covariance: float) -> Index:
+    def share(part_m2_s: float, part_bias: float, part_variance: float, covariance: float) -> Share:
         ratio = min(max(part_m2_s / whole_m2_s, ROUNDING - 1), 1 - ROUNDING)
         variance = (part_variance - 2 * ratio * covariance + ratio**2 * whole_variance) / whole_m2_s**2
         bias = (part_bias - ratio * drift_bias) / whole_m2_s
         bias += (ratio * whole_variance - covariance) / whole_m2_s**2
-        z = math.atanh(ratio) - (1 - ratio**2) * bias
-        margin = NORMAL_95 * math.sqrt(max(variance, 0.0)) * abs(1 / (1 - ratio**2) + 2 * ratio * bias)
-        return Index(math.tanh(z), math.tanh(z - margin), math.tanh(z + margin))
+        return Share(ratio, bias, max(variance, 0.0))
 
     shared_m2_s = 2 * fit.rho_m2_s
     shared_variance, shared_covariance = 4 * fit.rho_variance, 4 * fit.sigma_rho_covariance
-    return Indices(
+    return (
         share(drift_m2_s, drift_bias, drift_variance, drift_variance),
         share(shared_m2_s, 0.0, shared_variance, shared_covariance),
         share(
@@ -154,7 +171,7 @@ def compute_indices(fit: Fit, step_s: float) -> Indices:
     )
 
 
-def has_drift(model: Model) -> bool:
+def _has_drift(model: Model) -> bool:
     return model[0] == "C"
 
 
@@ -180,7 +197,7 @@ class _Squares(NamedTuple):
 def _fit_uncorrelated(model: Model, sums: StepSums, inflation: Inflation, squares: _Squares) -> Fit | None:
     if squares.freedom <= 2:
         return None
-    drifts = has_drift(model)
+    drifts = _has_drift(model)
     sigma_m2_s = squares.rate_m2_s
     return Fit(
         model,
@@ -201,7 +218,7 @@ def _fit_correlated(
     """Moment estimates. A step of N animals gives the herd mean a rate of (σ − ρ) + N ρ, linear in N."""
     if min(herd.freedom, relative.freedom) <= 2:
         return None
-    drifts = has_drift(model)
+    drifts = _has_drift(model)
     mean_animals = sums.animals / sums.steps
     animals_variance = max(sums.animals_squared / sums.steps - mean_animals**2, 0.0)
     animals_in_drift = sums.animals_squared_time_s / sums.animal_time_s

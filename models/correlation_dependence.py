@@ -95,6 +95,9 @@ def compute_inflation(dependence: Dependence, steps: StepSums) -> Inflation:
     as they are beyond doubt.
     """
     herd = max(dependence.herd.value, dependence.herd.shrink(1.0))
+    if (persistence := dependence.relative.shrink(2.0)) > 0:
+        # A mean of persistent animals is seldom less persistent, and theirs is measured far better.
+        herd = max(herd, persistence)
     most = max(steps.steps / MIN_EFFECTIVE_STEPS, 1.0)
 
     def of_variance(autocorrelation: float) -> float:
@@ -112,7 +115,7 @@ def estimate_error_rate_m2_s(dependence: Dependence, steps: StepSums, step_s: fl
 
     An error of variance ε adds 2ε to a step's variance and −ε to its covariance with the next step.
     """
-    share = min(max(-2 * dependence.relative.shrink(1.0), 0.0), MAX_AUTOCORRELATION)
+    share = max(-2 * dependence.relative.shrink(1.0), 0.0)
     return min(share * steps.relative_squares_m2_s / steps.relative_freedom, 2 * MAX_GPS_ERROR_M**2 / step_s)
 
 

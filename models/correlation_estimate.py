@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from herdstream.models.correlation import Fit, Index, Indices, Model, choose_fit, compute_indices, fit_models
+from herdstream.models.correlation import Fit, Indices, Model, choose_fit, fit_models
 from herdstream.models.correlation_dependence import (
     DEPENDENCE_TERMS,
     DependenceSums,
@@ -15,10 +15,12 @@ from herdstream.models.correlation_interpolation import (
     InterpolationSums,
     restore_interpolated,
 )
+from herdstream.models.correlation_intervals import compute_skewed_indices, span
 from herdstream.models.correlation_sums import STEP_TERMS, StepSums
 from herdstream.models.kernel import Floats
 
 WINDOW_TERMS = STEP_TERMS + DEPENDENCE_TERMS + INTERPOLATION_TERMS
+MAX_ERROR_SHARE = 0.95  # Of an animal's own variance.
 
 
 class Estimate(NamedTuple):
@@ -71,30 +73,33 @@ def estimate_correlation(sums: WindowSums, step_s: int, model: Model | None = No
     error_rate_m2_s = estimate_error_rate_m2_s(dependence, steps, step_s)
     fits = fit_models(steps, inflation)
 
-    def restore(fit: Fit) -> Fit:
-        return (
-            restore_interpolated(fit, sums.interpolation, steps.animals) if any(sums.interpolation) else fit
-        )
+    animals, effective_steps = steps.animals / steps.steps, steps.steps / inflation.herd
 
-    fit = restore(fits[model] if model else choose_fit(fits))
-    drift, diffusion, total = _allow_for_error(fit, step_s, error_rate_m2_s)
-    if fit.model != "CC":
-        # Leaving a term out does not show it to be zero: the full model says how large it could be.
-        full = _allow_for_error(restore(fits["CC"]), step_s, error_rate_m2_s)
-        drift = drift if fit.model == "CU" else _span(drift, full.drift)
-        diffusion = diffusion if fit.model == "UC" else _span(diffusion, full.diffusion)
-        total = total if fit.model != "UU" else _span(total, full.total)
+    def describe(fit: Fit) -> tuple[Fit, Indices]:
+        if any(sums.interpolation):
+            fit = restore_interpolated(fit, sums.interpolation, steps.animals)
+        recorded = compute_skewed_indices(fit, step_s, animals, effective_steps)
+        if not error_rate_m2_s:
+            return fit, recorded
+        # GPS error and real reversals look alike, so the intervals span both readings.
+        exact = compute_skewed_indices(_remove_error(fit, error_rate_m2_s), step_s, animals, effective_steps)
+        return fit, Indices(*map(span, recorded, exact))
+
+    fit, indices = describe(fits[model] if model else choose_fit(fits))
+    if model is None and fit.model != "CC":
+        # AICc dropping a term does not show it to be zero, so the intervals span the full model's.
+        indices = Indices(*map(span, indices, describe(fits["CC"])[1]))
     return Estimate(
         fit.model,
-        *drift,
-        *diffusion,
-        *total,
+        *indices.drift,
+        *indices.diffusion,
+        *indices.total,
         step_s=step_s,
         steps=round(steps.steps),
-        animals=steps.animals / steps.steps,
+        animals=animals,
         autocorrelation=dependence.overall,
         aicc_margin=fits["UU"].aicc - fit.aicc,
-        effective_steps=steps.steps / inflation.herd,
+        effective_steps=effective_steps,
         herd_autocorrelation=dependence.herd.value,
         relative_autocorrelation=dependence.relative.value,
         velocity_x_m_s=fit.velocity_x_m_s,
@@ -104,17 +109,7 @@ def estimate_correlation(sums: WindowSums, step_s: int, model: Model | None = No
     )
 
 
-def _allow_for_error(fit: Fit, step_s: int, error_rate_m2_s: float) -> Indices:
-    """Indices of the tracks as recorded, with intervals that also span those of tracks without GPS error.
-
-    Error and real reversals look alike, so neither reading is ruled out.
-    """
-    recorded = compute_indices(fit, step_s)
-    if not error_rate_m2_s:
-        return recorded
-    sigma_m2_s = max(fit.sigma_m2_s - error_rate_m2_s, abs(fit.rho_m2_s), fit.sigma_m2_s / 20)
-    return Indices(*map(_span, recorded, compute_indices(fit._replace(sigma_m2_s=sigma_m2_s), step_s)))
-
-
-def _span(index: Index, other: Index) -> Index:
-    return Index(index.estimate, min(index.low, other.low), max(index.high, other.high))
+def _remove_error(fit: Fit, error_rate_m2_s: float) -> Fit:
+    """Each collar errs by itself, which adds to σ and not to ρ."""
+    own_m2_s = fit.sigma_m2_s - abs(fit.rho_m2_s)
+    return fit._replace(sigma_m2_s=fit.sigma_m2_s - min(error_rate_m2_s, MAX_ERROR_SHARE * own_m2_s))

@@ -103,7 +103,7 @@ class Rung:
         if sums := self.sum_if_enough():
             dependence = measure_dependence(sums.steps, sums.dependence)
             self.autocorrelations[self.window.slot] = max(
-                abs(dependence.herd.shrink(2.0)), abs(dependence.relative.shrink(2.0))
+                dependence.herd.shrink(2.0), dependence.relative.shrink(2.0), key=abs
             )
 
     def sum_if_enough(self) -> WindowSums | None:
@@ -160,24 +160,38 @@ class RollingCorrelation:
         """The estimate at the last mark, under `model` or else the one that AICc prefers."""
         candidates = self._find_candidates()
         while candidates:
-            good_enough = max(NEARLY_INDEPENDENT, min(candidates.values()) + WORTH_A_LONGER_STEP)
-            step_s = min(step_s for step_s, worst in candidates.items() if worst <= good_enough)
-            if sums := self.rungs[step_s].sum_if_enough():
-                return estimate_correlation(sums, step_s, model)
-            del candidates[step_s]
+            rung = candidates.pop(_choose_rung(candidates))
+            if sums := rung.sum_if_enough():
+                return estimate_correlation(sums, rung.step_s, model)
         return None
 
-    def _find_candidates(self) -> dict[int, float]:
-        """The worst recent autocorrelation of each step that could be reported."""
+    def _find_candidates(self) -> list[Rung]:
+        """The rungs with recent steps, shortest first; if possible those that every recent base step fed."""
         if self.anchor_s is None:
-            return {}
-        candidates = {
-            step_s: max(recent.values())
-            for step_s in ladder_s(self.base_step_s)
-            if (recent := self.rungs[step_s].autocorrelations)
-        }
-        steady = set(candidates)
+            return []
+        steady = ready = [
+            self.rungs[step_s] for step_s in ladder_s(self.base_step_s) if self.rungs[step_s].autocorrelations
+        ]
         for base_step_s, seen_at_s in self.base_seen_at_s.items():
             if seen_at_s > self.anchor_s - HOLD_STEPS * self.base_step_s:
-                steady.intersection_update(ladder_s(base_step_s))
-        return {step_s: candidates[step_s] for step_s in steady} or candidates
+                steady = [rung for rung in steady if rung.step_s in ladder_s(base_step_s)]
+        return steady or ready
+
+
+def _choose_rung(rungs: list[Rung]) -> int:
+    """The position of the shortest rung that is nearly independent, or that no longer one improves on.
+
+    Persistence always fades at longer steps. Reversals fade if they are GPS error, but grow if they are
+    animals keeping together or meeting a fence, so there a longer step has to prove better.
+    """
+    for position, rung in enumerate(rungs[:-1]):
+        recent = rung.autocorrelations.values()
+        if max(recent) > NEARLY_INDEPENDENT:
+            continue
+        reversal = -min(recent)
+        if reversal <= NEARLY_INDEPENDENT or all(
+            max(map(abs, longer.autocorrelations.values())) > reversal - WORTH_A_LONGER_STEP
+            for longer in rungs[position + 1 :]
+        ):
+            return position
+    return len(rungs) - 1

@@ -30,7 +30,7 @@ FILTER_ABOVE_HZ = 36
 FILTER_CUTOFF_HZ = 13.5
 FILTER_REACH_SAMPLES = 8
 FILTER_REACH_US = FILTER_REACH_SAMPLES * SAMPLE_US
-MAX_OVERSAMPLING = 64
+MIN_OVERSAMPLING, MAX_OVERSAMPLING = 8, 64
 
 ANIMAL, START_US, FOLLOWS, FIRST_ROW, END_ROW, INTERVAL_US = range(6)
 
@@ -166,7 +166,7 @@ def _resample(time_us: Ints, values: Floats32, plan: Ints) -> Floats32:
             _interpolate(time_us, values, row, end, start_us, float(SAMPLE_US), signal[window])
             continue
         # An even grid at least as fine as the source comes first, so jitter does not reach the filter.
-        oversampling = min(-(-SAMPLE_US // interval_us), MAX_OVERSAMPLING)
+        oversampling = min(max(-(-SAMPLE_US // interval_us), MIN_OVERSAMPLING), MAX_OVERSAMPLING)
         if len(taps) != 2 * FILTER_REACH_SAMPLES * oversampling + 1:
             taps = _filter_taps(oversampling)
         fine = np.empty((3, (WINDOW_SAMPLES - 1) * oversampling + len(taps)), np.float32)

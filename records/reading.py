@@ -110,7 +110,7 @@ class Reader:
             raise InputError(f"{self.name}: there is no column animal_id or device_id; add one")
         animal = Path(source.stem if source.suffix.lower() == ".gz" else source.name).stem.strip()
         check_id(animal, f"{self.name}: with no column animal_id, the file's name is the id")
-        self.notes.append(f"There is no animal_id, so the animal is named {animal!r} after the file.")
+        self.notes.append("There is no animal_id, so the animal is named after the file.")
         return animal
 
     @contextmanager

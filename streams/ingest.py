@@ -101,8 +101,8 @@ class Ingest:
         self._append([(frame.herd_id, messages.encode(msgspec.structs.replace(frame, received_us=now_us())))])
         return {"accepted": sum(map(len, observations.values()))}
 
-    def flush(self, timeout_s: float) -> bool:
-        """Wait until everything accepted so far shows in exports. Returns whether it does."""
+    def flush(self, timeout_s: float) -> dict[str, Any]:
+        """Wait until everything accepted so far shows in exports, and say whether it does."""
         deadline_s = time.monotonic() + timeout_s
         offsets = self._tick(flush=True)
         head = None
@@ -111,8 +111,8 @@ class Ingest:
             if head is None and all(stored.get(name, 0) > offset for name, offset in offsets.items()):
                 head = self._store.head()
             if head is not None and self._reviser.done_until >= head:
-                return True
-        return False
+                return {"stored": True, "problem": None}
+        return {"stored": False, "problem": self.problem() or self._reviser.failure}
 
     def problem(self) -> str | None:
         return self._tick_failure or self.log.problem()

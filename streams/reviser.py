@@ -75,6 +75,7 @@ class Reviser:
         self._backlog = Backlog(store)
         # Results rest on everything that was archived up to this commit.
         self.done_until = 0
+        self.failure: str | None = None
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, name="reviser")
         self._thread.start()
@@ -84,17 +85,16 @@ class Reviser:
         while not self._stopping.wait(max(rest_s, POLL_S)):
             started_s = time.monotonic()
             try:
-                succeeded = self._revise()
-                rest_s = REST_RATIO * (time.monotonic() - started_s) if succeeded else RETRY_S
+                self.failure = self._revise()
             except _Stopping:
                 return
-            except Exception:
-                log.exception("Cannot read the store to look for late data.")
-                rest_s = RETRY_S
+            except Exception as error:
+                self.failure = _report("cannot look for late data in the store", error)
+            rest_s = RETRY_S if self.failure else REST_RATIO * (time.monotonic() - started_s)
 
-    def _revise(self) -> bool:
-        """Returns whether all went well. One herd's failure does not hold up the others."""
-        succeeded = True
+    def _revise(self) -> str | None:
+        """Returns what went wrong, if anything. One herd's failure does not hold up the others."""
+        failure = None
         if marks := self._backlog.refresh():
             snapshot = Snapshot(self._store)
             for span in affected_spans(snapshot, marks):
@@ -102,13 +102,11 @@ class Reviser:
                     recompute(snapshot, span, on_output=self._check_stopping)
                 except _Stopping:
                     raise
-                except Exception:
-                    log.exception(
-                        "Cannot recompute herd %r for its late data. It will be tried again.", span.herd_id
-                    )
-                    succeeded = False
-        self.done_until = self._backlog.read_until
-        return succeeded
+                except Exception as error:
+                    failure = _report(f"cannot recompute herd {span.herd_id!r} for its late data", error)
+        if not failure:
+            self.done_until = self._backlog.read_until
+        return failure
 
     def _check_stopping(self, _: Output) -> None:
         if self._stopping.is_set():
@@ -117,3 +115,8 @@ class Reviser:
     def close(self) -> None:
         self._stopping.set()
         self._thread.join()
+
+
+def _report(what: str, error: Exception) -> str:
+    log.error("%s; it will be tried again", what, exc_info=error)
+    return f"{what}: {error}"

@@ -97,7 +97,7 @@ def create_app(ingest: Ingest, tokens: Tokens) -> FastAPI:
 
     @private.post("/v1/flush")
     def flush() -> dict[str, Any]:
-        return {"stored": ingest.flush(FLUSH_WAIT_S), "problem": ingest.problem()}
+        return ingest.flush(FLUSH_WAIT_S)
 
     app.include_router(private)
     return app

@@ -1,0 +1,128 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import herdstream
+from herdstream.records import arrays, messages
+from herdstream.records.errors import InputError
+from herdstream.records.messages import Frame, Tick
+from herdstream.records.store import Store, Superseded
+from herdstream.streams.commit_schedule import CommitSchedule
+from herdstream.streams.engine import HerdEngine
+from herdstream.streams.partition import Partition
+from support.tables import START_US, assert_same_results, observations_of, shaking, wandering
+
+WRITER = ThreadPoolExecutor(1)
+
+
+def frames(frame, received_us=START_US + 10**9, herd_id="herd"):
+    return list(messages.pack(herd_id, observations_of(frame), received_us))
+
+
+def live_log():
+    log = []
+    for start_s in range(0, 200, 5):
+        clock_us = START_US + (start_s + 5) * 10**6
+        log += frames(wandering(3, np.arange(start_s, start_s + 5), start_s), clock_us)
+        log += frames(shaking("a0", np.arange(start_s, start_s + 5, 1 / 32)), clock_us)
+        log.append(messages.encode(Tick(clock_us=clock_us)))
+    return [*log, messages.encode(Tick(clock_us=START_US + 10**10))]
+
+
+def consume(folder, log, commit=True):
+    partition = Partition(Store(folder), "log/0", WRITER)
+    for offset, message in enumerate(log):
+        partition.handle(offset, message)
+    if commit:
+        partition.commit().result()
+    return partition
+
+
+def test_crashes_between_commits_lose_and_repeat_nothing(tmp_path):
+    log = live_log()
+    consume(tmp_path / "calm", log)
+    for stop, commit in ((4, True), (30, False), (50, True), (100, False), (len(log), True)):
+        consume(tmp_path / "crashing", log[:stop], commit)
+    assert len(herdstream.export("activity", tmp_path / "calm")) == 66
+    assert_same_results(tmp_path / "crashing", tmp_path / "calm")
+    assert len(list((tmp_path / "crashing" / "checkpoints").iterdir())) == 1
+
+
+def test_a_stalled_owner_cannot_write_after_its_successor_has_started(tmp_path):
+    log = live_log()
+    stalled = consume(tmp_path, log[:30], commit=False)
+    successor = consume(tmp_path, log, commit=False)
+    with pytest.raises(Superseded):
+        stalled.commit().result()
+    successor.commit().result()
+    assert len(herdstream.export("fixes", tmp_path)) == 600
+
+
+def test_an_engine_that_fails_loses_no_input_and_holds_up_no_other_herd(tmp_path, monkeypatch):
+    working = HerdEngine.tick
+    monkeypatch.setattr(
+        HerdEngine, "tick", lambda self, *rest: 1 / 0 if self.herd_id == "bad" else working(self, *rest)
+    )
+    fixes = wandering(2, np.arange(10))
+    consume(tmp_path, [*frames(fixes, herd_id="bad"), *frames(fixes, herd_id="good"), live_log()[-1]])
+    assert set(herdstream.export("fixes", tmp_path)["herd_id"]) == {"good"}
+    assert "ZeroDivisionError" in herdstream.export("dead_letters", tmp_path)["reason"].item()
+    monkeypatch.undo()
+    herdstream.recompute(tmp_path)
+    assert len(herdstream.export("fixes", tmp_path, herd="bad")) == 20
+
+
+def test_large_batches_are_split_into_frames_under_the_limit():
+    samples = shaking("a", np.arange(150_000) / 32)
+    packed = frames(samples)
+    assert len(packed) > 2
+    assert max(map(len, packed)) <= messages.MAX_FRAME_BYTES
+    joined = arrays.join([messages.unpack(messages.decode(data))["samples"] for data in packed])
+    assert joined.equals(observations_of(samples)["samples"].drop_columns("received_at"))
+
+
+def test_a_frame_whose_indices_point_outside_its_names_is_refused():
+    table = observations_of(wandering(2, np.arange(2)))["fixes"].drop_columns(["herd_id", "received_at"])
+    table = table.set_column(0, "animal_id", arrays.texts(np.array([0, 1, 2, 99]), ["a", "b"]))
+    frame = Frame(herd_id="herd", received_us=0, tables={"fixes": memoryview(arrays.table_to_bytes(table))})
+    with pytest.raises(InputError, match="out of bounds"):
+        messages.unpack(frame)
+    with pytest.raises(InputError, match="must have the columns"):
+        messages.unpack(
+            msgspec.structs.replace(frame, tables={"fixes": arrays.table_to_bytes(pa.table({"a": [1]}))})
+        )
+
+
+GOOD_FRAME = frames(wandering(3, np.arange(4)))[0]
+
+
+@settings(max_examples=400)
+@given(st.lists(st.tuples(st.integers(0, len(GOOD_FRAME) - 1), st.integers(0, 255)), min_size=1, max_size=4))
+def test_a_damaged_frame_is_refused_or_runs_through_the_engine(damage):
+    data = bytearray(GOOD_FRAME)
+    for place, byte in damage:
+        data[place] = byte
+    try:
+        observations = messages.unpack(messages.decode(bytes(data)))
+    except InputError:
+        return
+    engine = HerdEngine("herd")
+    engine.observe(arrays.stamp(observations, START_US + 10**9), played=False)
+    assert len(engine.tick(START_US + 10**9).tables().get("fixes", ())) == len(observations.get("fixes", ()))
+
+
+def test_a_pause_is_stored_at_once_but_a_trickle_about_once_a_minute():
+    schedule, held, commits_s = CommitSchedule(0), 0, []
+    for now_s in np.arange(0, 3600, 0.5):
+        held += now_s % 5 == 0
+        if schedule.is_due(now_s, held):
+            schedule.committed(now_s)
+            held = 0
+            commits_s.append(now_s)
+    assert commits_s[0] == 1
+    assert 60 <= len(commits_s) <= 75

@@ -38,7 +38,7 @@ _CHANGED_SHARE = 0.25
 
 _TILTS = 256
 _TILT_CONCENTRATION = 50.0  # Of a von Mises–Fisher kernel: about 8° wide.
-_TILT_FLOOR = 2.0  # Densities well under this many times the uniform one say nothing.
+_TILT_FLOOR = 8.0  # Densities well under this many times the uniform one say nothing.
 
 _ALONG = IS_AMPLITUDE & np.char.startswith(MOTION_NAMES, "along")
 _ACROSS = IS_AMPLITUDE & np.char.startswith(MOTION_NAMES, "across")

@@ -14,13 +14,13 @@ from herdstream.models.kernel import Floats
 
 MIN_MEASUREMENTS = 8
 HISTORY = 200
-MAX_VARIABLES = 32
+MAX_VARIABLES = 100
 
 _COVERAGE = 0.95
 # With fewer errors than this, their 95% quantile is the largest of them or does not exist.
 _ERRORS_FOR_QUANTILE = 39
 _MIN_VALUES_TO_FIT = 4
-_PENALTY_PER_FEATURE = 0.5
+_PENALTY_PER_FEATURE = 1.0
 # Further than this many interquartile ranges outside the quartiles, a value is pulled in.
 _FENCE_IQR = 3.0
 _LARGEST_VALUE = 1e100
@@ -28,7 +28,7 @@ _MIN_WEIGHT_PRESENT = 0.5
 
 # Evidence is a log likelihood ratio against the running mean. It is bounded so that a long history
 # cannot outvote a change.
-_EVIDENCE_NEEDED = math.log(50)
+_EVIDENCE_NEEDED = math.log(100)
 _EVIDENCE_RANGE = (-_EVIDENCE_NEEDED, 4 * _EVIDENCE_NEEDED)
 _ERROR_DEGREES_OF_FREEDOM = 8
 

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from herdstream.models.kernel import Floats, Ints
+from herdstream.models.units import SECOND_US
 from herdstream.offline.scenario import HOUR_S, Scenario
 from herdstream.offline.simulated_behaviour import ACTIVITIES, GRAZING, Activities, Behaviour
 from herdstream.offline.simulated_gps import Receivers
@@ -14,8 +15,6 @@ from herdstream.offline.simulated_movement import FOCUS_WALKING_M_S, Movement, t
 from herdstream.offline.simulated_pasture import PADDOCKS, Pasture
 from herdstream.offline.simulated_signal import Accelerometers
 from herdstream.records.observations import SCHEMAS, SIMULATED_PREFIX, TEXT, TIME
-
-SECOND_US = 1_000_000
 
 TRUTH_SCHEMAS: dict[str, pa.Schema] = {
     "bouts": pa.schema({"herd_id": TEXT, "animal_id": TEXT, "start": TIME, "end": TIME, "activity": TEXT}),

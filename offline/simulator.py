@@ -12,8 +12,9 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
 
+from herdstream.models.units import SECOND_US
 from herdstream.offline.scenario import Scenario
-from herdstream.offline.simulated_farm import SECOND_US, TRUTH_SCHEMAS, Farm
+from herdstream.offline.simulated_farm import TRUTH_SCHEMAS, Farm
 from herdstream.offline.simulated_movement import true_indices
 from herdstream.records.errors import InputError
 from herdstream.records.observations import SCHEMAS, Observations

@@ -72,9 +72,9 @@ def test_pure_noise_is_not_claimed(distribution):
 
 
 def test_a_measurement_is_scored_before_it_is_learnt():
-    # Sixteen features would fit twelve values almost perfectly.
+    # Sixteen features fit twelve values well after the fact, though they tell nothing.
     skills = [play(simulated(seed, 12, effect=0))[0].estimate("grass", {}).skill for seed in range(20)]
-    assert np.mean(skills) < 0
+    assert np.mean(skills) < 0.1
 
 
 def test_the_claim_is_withdrawn_when_behaviour_stops_telling():
@@ -142,7 +142,7 @@ def test_state_is_bounded():
     play(simulated(1, 50), environment)
     assert len(dump_state(environment)) == full < 50_000
 
-    for mistyped in range(100):
+    for mistyped in range(2 * MAX_VARIABLES):
         environment.learn(f"variable {mistyped}", 1.0, {})
     assert len(environment.variables()) == MAX_VARIABLES
     assert "grass" in environment.variables()

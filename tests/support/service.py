@@ -90,4 +90,5 @@ def running(data, broker=None, options=(), status=200, token=TOKEN):
         yield service
     finally:
         service.stop()
-        print(service.log.read_text())
+        if sys.exc_info()[0]:
+            print(service.log.read_text())

@@ -5,40 +5,21 @@ from collections.abc import Sequence
 from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, Unpack
 
-from herdstream.offline.progress import OnProgress, RowProgress, no_progress
 from herdstream.records.errors import InputError
+from herdstream.records.read_options import Reading, read_options
 from herdstream.records.store import DEFAULT_DIRECTORY, Store
+from herdstream.streams.progress import OnProgress, RowProgress, no_progress
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from herdstream.offline.importing import Source
-    from herdstream.records.reading import ReadOptions
+    from herdstream.streams.importing import Source
 
 Folder: TypeAlias = Path | str
 Table: TypeAlias = "Path | str | pd.DataFrame"
 Tables: TypeAlias = "Table | Sequence[Table]"
-
-
-class Reading(TypedDict, total=False):
-    """How to read plain tables. These are the options of the same names in docs/input.md."""
-
-    site: Path | str | None
-    timezone: str | None
-    crs: str | None
-    time_format: str | None
-    herd: str | None
-
-
-def _options(reading: Reading) -> "ReadOptions":
-    from herdstream.records.reading import ReadOptions
-    from herdstream.records.site import load_site
-
-    settings: dict[str, Any] = dict(reading)
-    site = settings.pop("site", None)
-    return ReadOptions(load_site(Path(site) if site else None), **settings)
 
 
 def _sources(tables: Tables) -> "list[Source]":
@@ -57,9 +38,9 @@ def process(
 
     Returns, by herd, how many rows each table of results got and how many observations got each flag.
     """
-    from herdstream.offline.processing import process_sources
+    from herdstream.streams.processing import process_sources
 
-    return process_sources(Store(data), _sources(tables), _options(reading), on_progress)
+    return process_sources(Store(data), _sources(tables), read_options(reading), on_progress)
 
 
 def recompute(
@@ -75,8 +56,8 @@ def recompute(
 
     Each hour keeps its activity model, unless `reclassify` gives it the active one. Times with no zone are UTC.
     """
-    from herdstream.offline.processing import recompute_archive
     from herdstream.records.snapshot import ALL_TIME, Span
+    from herdstream.streams.processing import recompute_archive
 
     def microseconds(time: datetime | None, default: int) -> int:
         return default if time is None else round(time.replace(tzinfo=time.tzinfo or UTC).timestamp() * 1e6)
@@ -87,26 +68,13 @@ def recompute(
     return recompute_archive(Store(data, create=False), herd, span, reclassify, on_progress)
 
 
-def export(table: str, data: Folder = DEFAULT_DIRECTORY, *, herd: str | None = None) -> "pd.DataFrame":
-    """A table of results. It can be called while a service runs on the data directory."""
-    import pyarrow as pa
-
-    from herdstream.offline.exporting import exported
-    from herdstream.records.snapshot import Snapshot
-
-    frame: pd.DataFrame = pa.concat_tables(
-        exported(Snapshot(Store(data, create=False)), table, herd)
-    ).to_pandas()
-    return frame
-
-
 def inspect(
     table: Table, *, on_progress: OnProgress = no_progress, **reading: Unpack[Reading]
 ) -> dict[str, Any]:
     """What a file or data frame holds, what was assumed, and what would be flagged."""
     from herdstream.offline.inspection import inspect_source
 
-    return inspect_source(_sources(table)[0], _options(reading), on_progress)
+    return inspect_source(_sources(table)[0], read_options(reading), on_progress)
 
 
 def fit_activity(
@@ -120,10 +88,10 @@ def fit_activity(
 ) -> dict[str, Any]:
     """Train a classifier on labelled tables, or else on the archive. Returns its version and held-out scores."""
     from herdstream.offline import fit_activity as job
-    from herdstream.offline.importing import staged
     from herdstream.records.snapshot import Snapshot
+    from herdstream.streams.importing import staged
 
-    sources, options = _sources(tables), _options(reading)
+    sources, options = _sources(tables), read_options(reading)
     if not sources:
         store = Store(data, create=False)
         return job.fit_activity(
@@ -150,14 +118,14 @@ def send(
     `speed` is a multiple of real time; without it they go as fast as they are taken. For a service, this
     returns once the results can be exported.
     """
-    from herdstream.offline.importing import staged
+    from herdstream.streams.importing import staged
     from herdstream.streams.player import HttpTarget, connect, play
 
     if speed is not None and not 0 < speed < 1e12:
         raise InputError(f"the speed must be above zero, not {speed}")
     with (
         closing(connect(to, token or os.environ.get("HERDSTREAM_TOKEN"))) as target,
-        staged(_sources(tables), _options(reading), on_progress) as (snapshot, _),
+        staged(_sources(tables), read_options(reading), on_progress) as (snapshot, _),
     ):
         rows = sum(piece.group.rows for piece in snapshot.archive_pieces())
         play(snapshot, target, speed, RowProgress(on_progress, "Sending", rows).add)
@@ -195,7 +163,7 @@ def serve(
     """Run the service until it is interrupted. With a broker, it keeps `workers` Faust workers running."""
     from herdstream.streams.service import run_service
 
-    options = _options(reading)
+    options = read_options(reading)
     run_service(Store(data), options, host, port, broker, workers)
 
 

@@ -91,7 +91,7 @@ def main(folder):
         for each in ("command", "python", "service"):
             herdstream.fit_activity(training, data / each, publish=True)
         command("process", "process", *files, "--data", data / "command", windows=windows)
-        timed("herdstream.process", lambda: herdstream.process(files, data / "python"), windows)  # noqa: B023
+        timed("herdstream.process", lambda: herdstream.process(files, data / "python"), windows)
         timed("baseline", baseline(training, tables / "acceleration.parquet"), windows)
         command("export activity", "export", "activity", "--data", data / "command", windows=windows)
         command("export fixes", "export", "fixes", "--data", data / "command")

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from herdstream.offline.progress import OnProgress
+from herdstream.streams.progress import OnProgress
 
 
 class _CurrentStderr(logging.Handler):

@@ -5,7 +5,7 @@ import os
 import sys
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Unpack
 
 import typer
 from typer import Argument, Option
@@ -13,11 +13,11 @@ from typer import Argument, Option
 from herdstream import functions
 from herdstream.cli import printing
 from herdstream.cli.console import progress_bars, start_logging
-from herdstream.cli.options import Crs, Data, Files, Herd, Json, OneHerd, Seed, Site, TimeFormat, Timezone
+from herdstream.cli.export import export
+from herdstream.cli.options import DATA, Data, Files, Json, OneHerd, Seed
+from herdstream.cli.reading_options import reads_tables
 from herdstream.records.errors import HerdstreamError
-from herdstream.records.store import DEFAULT_DIRECTORY, Store
-
-DATA = Path(DEFAULT_DIRECTORY)
+from herdstream.records.read_options import Reading
 
 app = typer.Typer(
     help="Activity, herd measures, movement correlation and pasture estimates from collar feeds.",
@@ -43,21 +43,18 @@ def demo(
 
 
 @app.command()
+@reads_tables
 def serve(
     data: Data = DATA,
     host: Annotated[str, Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65535)] = 8000,
     broker: Annotated[str | None, Option(metavar="HOST:PORT", help="Run through Kafka.")] = None,
     workers: Annotated[int, Option(min=0, help="Faust workers to keep running, with --broker.")] = 1,
-    site: Site = None,
-    timezone: Timezone = None,
-    crs: Crs = None,
+    **reading: Unpack[Reading],
 ) -> None:
     """Run the service: embedded, or through Kafka."""
     start_logging(with_times=True)
-    functions.serve(
-        data, host=host, port=port, broker=broker, workers=workers, site=site, timezone=timezone, crs=crs
-    )
+    functions.serve(data, host=host, port=port, broker=broker, workers=workers, **reading)
 
 
 @app.command()
@@ -72,6 +69,7 @@ def worker(
 
 
 @app.command()
+@reads_tables
 def send(
     files: Files,
     to: Annotated[str, Option(metavar="URL", help="http://HOST:PORT or kafka://HOST:PORT.")],
@@ -79,14 +77,9 @@ def send(
         float | None, Option(help="A multiple of real time. Without it, as fast as can be.")
     ] = None,
     token: Annotated[str | None, Option(help="The service's token, if not in HERDSTREAM_TOKEN.")] = None,
-    site: Site = None,
-    timezone: Timezone = None,
-    crs: Crs = None,
-    time_format: TimeFormat = None,
-    herd: Herd = None,
+    **reading: Unpack[Reading],
 ) -> None:
     """Play files into a running service or broker."""
-    reading = functions.Reading(site=site, timezone=timezone, crs=crs, time_format=time_format, herd=herd)
     with progress_bars() as on_progress:
         rows = functions.send(files, to, speed=speed, token=token, on_progress=on_progress, **reading)
     print(f"Sent {rows:,} observations.")
@@ -116,34 +109,26 @@ def simulate(
 
 
 @app.command()
+@reads_tables
 def inspect(
     file: Path,
     as_json: Json = False,
-    site: Site = None,
-    timezone: Timezone = None,
-    crs: Crs = None,
-    time_format: TimeFormat = None,
-    herd: Herd = None,
+    **reading: Unpack[Reading],
 ) -> None:
     """Show what a file holds, and what would be flagged."""
-    reading = functions.Reading(site=site, timezone=timezone, crs=crs, time_format=time_format, herd=herd)
     with progress_bars() as on_progress:
         found = functions.inspect(file, on_progress=on_progress, **reading)
     print(json.dumps(found, indent=2) if as_json else printing.describe_inspection(found))
 
 
 @app.command()
+@reads_tables
 def process(
     files: Files,
     data: Data = DATA,
-    site: Site = None,
-    timezone: Timezone = None,
-    crs: Crs = None,
-    time_format: TimeFormat = None,
-    herd: Herd = None,
+    **reading: Unpack[Reading],
 ) -> None:
     """Archive files and run them through the engine."""
-    reading = functions.Reading(site=site, timezone=timezone, crs=crs, time_format=time_format, herd=herd)
     with progress_bars() as on_progress:
         counts = functions.process(files, data, on_progress=on_progress, **reading)
     print(printing.describe_counts(counts))
@@ -171,31 +156,11 @@ def recompute(
     print(printing.describe_counts(counts))
 
 
-@app.command()
-def export(
-    table: Annotated[
-        str,
-        Argument(
-            help="fixes, activity, herd, correlation, environment, hourly, herd_hourly, features, gps_features, "
-            "sample_flags, measurements or dead_letters."
-        ),
-    ],
-    data: Data = DATA,
-    herd: OneHerd = None,
-    out: Annotated[Path | None, Option(help="A .csv or .parquet file, in place of standard output.")] = None,
-) -> None:
-    """Write a table of results, as CSV on standard output."""
-    from herdstream.offline.exporting import exported, write_csv, write_file
-    from herdstream.records.snapshot import Snapshot
-
-    tables = exported(Snapshot(Store(data, create=False)), table, herd)
-    if out:
-        write_file(tables, out)
-    else:
-        write_csv(tables, sys.stdout.buffer)
+app.command()(export)
 
 
 @fit.command()
+@reads_tables
 def activity(
     files: Annotated[
         list[Path] | None, Argument(help="Tables of acceleration with a column activity.")
@@ -206,12 +171,9 @@ def activity(
     ] = False,
     seed: Seed = 0,
     as_json: Json = False,
-    site: Site = None,
-    timezone: Timezone = None,
-    time_format: TimeFormat = None,
+    **reading: Unpack[Reading],
 ) -> None:
     """Train an activity classifier on labelled acceleration."""
-    reading = functions.Reading(site=site, timezone=timezone, time_format=time_format)
     with progress_bars() as on_progress:
         fitted = functions.fit_activity(
             files or [], data, publish=publish, seed=seed, on_progress=on_progress, **reading

@@ -1,12 +1,12 @@
-"""Why an observation is doubted. Flagged observations are kept, and left out of the maths."""
+"""The checks that flag doubtful observations."""
 
 import math
 from dataclasses import dataclass, field
-from enum import IntEnum
 
 import numpy as np
 from numpy.typing import NDArray
 
+from herdstream.models.flag_reasons import Flag
 from herdstream.models.kernel import Bools, Floats, Floats32, Ints, kernel
 from herdstream.models.series import grown
 from herdstream.models.units import DAY_US, END_US, MINUTE_US, SECOND_US
@@ -14,22 +14,6 @@ from herdstream.models.units import DAY_US, END_US, MINUTE_US, SECOND_US
 Flags = NDArray[np.uint8]
 
 
-class Flag(IntEnum):
-    GOOD = 0
-    BAD_TIME = 1
-    FUTURE = 2
-    MISSING_VALUE = 3
-    OUT_OF_RANGE = 4
-    ZERO_POSITION = 5
-    HDOP = 6
-    MIXED_COORDINATES = 7
-    JUMP = 8
-    DUPLICATE = 9
-    CONFLICT = 10
-    IMPLAUSIBLE_UNITS = 11
-
-
-FLAG_NAMES = ("", *(flag.name.lower() for flag in Flag if flag))
 # By the verdicts of `Series.merge`.
 MERGE_FLAGS = np.array([Flag.GOOD, Flag.GOOD, Flag.DUPLICATE, Flag.CONFLICT], np.uint8)
 

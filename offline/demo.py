@@ -7,10 +7,10 @@ from typing import Any
 import pyarrow as pa
 
 from herdstream.models.units import HOUR_US
-from herdstream.offline.progress import OnProgress
 from herdstream.offline.simulator import Scenario, simulate_chunks
 from herdstream.records import arrays
 from herdstream.streams.engine import HerdEngine
+from herdstream.streams.progress import OnProgress
 
 STEP_S = 60
 # The past is played at once, so that the pasture estimate has measurements to learn from.

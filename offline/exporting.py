@@ -10,12 +10,12 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
-from herdstream.offline.progress import no_progress
 from herdstream.records import arrays
 from herdstream.records.errors import InputError
 from herdstream.records.observations import SCHEMAS, TEXT
 from herdstream.records.results import RESULTS
 from herdstream.records.snapshot import ALL_TIME, Snapshot
+from herdstream.streams.progress import no_progress
 
 # These are not stored, and are computed from the archive when asked for.
 FEATURE_TABLES = ("features", "gps_features")

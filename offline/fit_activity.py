@@ -8,12 +8,12 @@ import numpy as np
 from herdstream.models.units import HOUR_US
 from herdstream.offline.activity_training import train
 from herdstream.offline.labelled import archived_labelled_windows
-from herdstream.offline.progress import OnProgress
 from herdstream.records.errors import HerdstreamError
 from herdstream.records.observations import SIMULATED_PREFIX
 from herdstream.records.registry import Registry
 from herdstream.records.snapshot import Snapshot
 from herdstream.records.store import Store
+from herdstream.streams.progress import OnProgress
 
 
 def fit_activity(

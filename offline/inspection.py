@@ -10,11 +10,11 @@ import pyarrow.compute as pc
 
 from herdstream.models.flags import EARLIEST_US
 from herdstream.models.units import END_US
-from herdstream.offline.importing import Source, staged
-from herdstream.offline.progress import OnProgress
 from herdstream.offline.replaying import replay_archive
 from herdstream.records import arrays
 from herdstream.records.reading import ReadOptions
+from herdstream.streams.importing import Source, staged
+from herdstream.streams.progress import OnProgress
 
 # A fix with one of these flags has no real time or no real position. With another, it is real but doubted.
 _UNREAL = pa.array(["bad_time", "future", "missing_value", "out_of_range", "zero_position"])

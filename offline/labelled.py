@@ -9,14 +9,14 @@ from numpy.typing import NDArray
 from herdstream.models.kernel import Floats32, Ints
 from herdstream.models.resampling import WINDOW_US
 from herdstream.models.units import END_US
-from herdstream.offline.importing import staged
-from herdstream.offline.progress import OnProgress, no_progress
 from herdstream.offline.replaying import replay_archive
 from herdstream.records import arrays
 from herdstream.records.errors import InputError
 from herdstream.records.reading import ReadOptions
 from herdstream.records.snapshot import Snapshot
+from herdstream.streams.importing import staged
 from herdstream.streams.output import Output
+from herdstream.streams.progress import OnProgress, no_progress
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from herdstream.offline.progress import OnProgress, RowProgress
 from herdstream.records.snapshot import Snapshot
 from herdstream.streams.output import Output
+from herdstream.streams.progress import OnProgress, RowProgress
 from herdstream.streams.recompute import replay
 
 

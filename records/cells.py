@@ -8,7 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from herdstream.records.observations import MAX_ID_CHARACTERS, TEXT
+from herdstream.records.checks import MAX_ID_CHARACTERS
+from herdstream.records.observations import TEXT
 
 Mask = NDArray[np.bool_]
 

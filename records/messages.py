@@ -7,8 +7,9 @@ import numpy as np
 import pyarrow as pa
 
 from herdstream.records import arrays
+from herdstream.records.checks import MAX_ID_CHARACTERS
 from herdstream.records.errors import InputError
-from herdstream.records.observations import MAX_ID_CHARACTERS, SCHEMAS, Observations
+from herdstream.records.observations import SCHEMAS, Observations
 
 VERSION = 1
 # Under Kafka's default limit of 1 MiB for a batch.

@@ -1,8 +1,11 @@
 """What the user says about a table."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypedDict
 
-from herdstream.records.site import Site, check_id, check_timezone
+from herdstream.records.checks import check_id, check_timezone
+from herdstream.records.site import Site, load_site
 
 
 @dataclass(frozen=True)
@@ -18,3 +21,19 @@ class ReadOptions:
             check_timezone(self.timezone, "--timezone")
         if self.herd is not None:
             check_id(self.herd, "--herd")
+
+
+class Reading(TypedDict, total=False):
+    """The same as keyword arguments, with the site as a path. docs/input.md describes them."""
+
+    site: Path | str | None
+    timezone: str | None
+    crs: str | None
+    time_format: str | None
+    herd: str | None
+
+
+def read_options(reading: Reading) -> ReadOptions:
+    settings: dict[str, Any] = dict(reading)
+    site = settings.pop("site", None)
+    return ReadOptions(load_site(Path(site) if site else None), **settings)

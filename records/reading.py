@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from herdstream.records.cells import Fault
+from herdstream.records.checks import check_id
 from herdstream.records.columns import plain
 from herdstream.records.conversion import Converter
 from herdstream.records.csv_source import CsvSource
 from herdstream.records.errors import InputError
 from herdstream.records.observations import Observations
 from herdstream.records.read_options import ReadOptions
-from herdstream.records.site import check_id
 from herdstream.records.sources import Block, FrameSource, ParquetSource, Source
 
 if TYPE_CHECKING:

@@ -2,12 +2,14 @@
 
 import tomllib
 from pathlib import Path
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import msgspec
 
+from herdstream.records.checks import check_id, check_timezone
 from herdstream.records.errors import InputError
-from herdstream.records.observations import MAX_ID_CHARACTERS
+from herdstream.records.site_devices import DeviceProfile, Mqtt
+from herdstream.records.site_sources import FetchSource
+from herdstream.records.site_tables import Tables
 
 
 class Herd(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -17,6 +19,12 @@ class Herd(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 class Site(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     timezone: str | None = None
     herds: dict[str, Herd] = {}
+    tables: Tables = Tables()
+    devices: dict[str, DeviceProfile] = {}
+    mqtt: Mqtt | None = None
+    sources: dict[str, FetchSource] = {}
+    # The file's folder. Paths in the file are relative to it.
+    folder: Path = Path()
 
     def __post_init__(self) -> None:
         if self.timezone is not None:
@@ -36,20 +44,6 @@ class Site(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         return {animal: name for name, herd in self.herds.items() for animal in herd.animals}
 
 
-def check_timezone(name: str, key: str) -> None:
-    try:
-        ZoneInfo(name)
-    except (ZoneInfoNotFoundError, ValueError, OSError):
-        raise InputError(f"{key}: {name!r} is no known time zone; use a name like Africa/Nairobi") from None
-
-
-def check_id(name: str, key: str) -> None:
-    if not 0 < len(name) <= MAX_ID_CHARACTERS or name != name.strip():
-        raise InputError(
-            f"{key}: {name[:40]!r} is no id; use 1 to {MAX_ID_CHARACTERS} characters, no spaces round them"
-        )
-
-
 def load_site(path: Path | None) -> Site:
     """The site that a TOML file describes, or the default one for no file."""
     if path is None:
@@ -57,7 +51,7 @@ def load_site(path: Path | None) -> Site:
     try:
         settings = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         _check_herds(settings.get("herds"))
-        return msgspec.convert(settings, Site)
+        return msgspec.convert(settings | {"folder": path.parent}, Site)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
     except UnicodeDecodeError:

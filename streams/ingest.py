@@ -3,14 +3,16 @@
 import logging
 import threading
 import time
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
 
 from herdstream.records import arrays, messages
 from herdstream.records.errors import InputError
-from herdstream.records.json_rows import read_rows
+from herdstream.records.json_rows import Rejection
 from herdstream.records.messages import DEAD_LETTER_BYTES, DeadLetter, Frame, Tick
+from herdstream.records.observations import Observations
 from herdstream.records.reading import ReadOptions
 from herdstream.records.registry import Registry
 from herdstream.records.store import Store
@@ -27,7 +29,7 @@ REJECTIONS_LISTED = 100
 class Ingest:
     def __init__(self, store: Store, target: Log, options: ReadOptions) -> None:
         self.log = target
-        self._store, self._options = store, options
+        self.store, self.options = store, options
         self._registry = Registry(store)
         self._announced_models: dict[str, str] | None = None
         self._tick_failure: str | None = None
@@ -60,22 +62,16 @@ class Ingest:
             self._tick()
         self.log.append(keyed)
 
-    def _refuse(self, error: InputError, body: bytes) -> InputError:
-        self._append([_dead_letter(str(error), body)])
-        return error
+    def dead_letter(self, reason: str, message: bytes) -> None:
+        """Keep input that cannot be used, with the reason."""
+        self._append([_dead_letter(reason, message)])
 
-    def rows(self, body: bytes) -> dict[str, Any]:
-        """Take a JSON list of rows. The bad ones become dead letters and the good ones go on."""
-        try:
-            observations, rejections = read_rows(body, self._options)
-            herds = arrays.by_herd(observations)
-            keyed = [
-                (herd, frame)
-                for herd, tables in herds.items()
-                for frame in messages.pack(herd, tables, now_us())
-            ]
-        except InputError as error:
-            raise self._refuse(error, body) from None
+    def accept(self, observations: Observations, rejections: Sequence[Rejection] = ()) -> dict[str, Any]:
+        """Put live observations in the log, and rejected rows among the dead letters. Returns a reply."""
+        herds = arrays.by_herd(observations)
+        keyed = [
+            (herd, frame) for herd, tables in herds.items() for frame in messages.pack(herd, tables, now_us())
+        ]
         listed, rest = rejections[:REJECTIONS_LISTED], rejections[REJECTIONS_LISTED:]
         keyed += [_dead_letter(f"row {each.row}: {each.reason}", each.text.encode()) for each in listed]
         lines = "".join(f"{each.text}\n" for each in rest).encode()
@@ -97,7 +93,8 @@ class Ingest:
                 raise InputError("the message is not a frame")
             observations = messages.unpack(frame)
         except InputError as error:
-            raise self._refuse(error, body) from None
+            self.dead_letter(str(error), body)
+            raise
         self._append([(frame.herd_id, messages.encode(msgspec.structs.replace(frame, received_us=now_us())))])
         return {"accepted": sum(map(len, observations.values()))}
 
@@ -109,7 +106,7 @@ class Ingest:
         while time.monotonic() < deadline_s and not self._closing.wait(0.05):
             stored = {name: status.stored_offset for name, status in self.log.statuses().items()}
             if head is None and all(stored.get(name, 0) > offset for name, offset in offsets.items()):
-                head = self._store.head()
+                head = self.store.head()
             if head is not None and self._reviser.done_until >= head:
                 return {"stored": True, "problem": None}
         return {"stored": False, "problem": self.problem() or self._reviser.failure}

@@ -7,7 +7,8 @@ import pyarrow as pa
 
 from herdstream.models.activity import label_free_states
 from herdstream.models.activity_features import FEATURE_NAMES, Context, window_features
-from herdstream.models.flags import MERGE_FLAGS, PLAUSIBLE_RESULTANT_M_S2, Flag, Flags, flag_samples
+from herdstream.models.flag_reasons import Flag
+from herdstream.models.flags import MERGE_FLAGS, PLAUSIBLE_RESULTANT_M_S2, Flags, flag_samples
 from herdstream.models.kernel import Bools, Ints
 from herdstream.models.resampling import GAP_US, WINDOW_US, Windows, cut_windows
 from herdstream.models.series import Series, grown, sort_rows

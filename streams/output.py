@@ -7,7 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from herdstream.models.activity_features import FEATURE_NAMES
-from herdstream.models.flags import FLAG_NAMES, Flags
+from herdstream.models.flag_reasons import FLAG_NAMES
+from herdstream.models.flags import Flags
 from herdstream.models.kernel import Floats, Floats32, Ints
 from herdstream.models.neighbour_features import NEIGHBOUR_FEATURE_NAMES
 from herdstream.models.path_features import PATH_FEATURE_NAMES

@@ -14,6 +14,8 @@ from herdstream.records.errors import HerdstreamError
 from herdstream.records.reading import ReadOptions
 from herdstream.records.store import Store
 from herdstream.streams.embedded import EmbeddedLog
+from herdstream.streams.feeds import running_feeds
+from herdstream.streams.fetching import running_fetchers
 from herdstream.streams.ingest import Ingest
 from herdstream.streams.log import Log
 from herdstream.streams.tokens import Tokens
@@ -78,6 +80,8 @@ def run_service(
         else:
             target = running.enter_context(closing(EmbeddedLog(store)))
         ingest = running.enter_context(closing(Ingest(store, target, options)))
+        running.enter_context(running_feeds(ingest, broker))
+        running.enter_context(running_fetchers(ingest))
         tokens = Tokens(store)
         url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
         log.info(

@@ -6,7 +6,8 @@ import numpy as np
 import pyarrow as pa
 
 from herdstream.models.alignment import CADENCE_INTERVALS, speed_fixes
-from herdstream.models.flags import MERGE_FLAGS, Flag, JumpFilter, flag_fixes
+from herdstream.models.flag_reasons import Flag
+from herdstream.models.flags import MERGE_FLAGS, JumpFilter, flag_fixes
 from herdstream.models.geodesy import to_space
 from herdstream.models.kernel import Floats, Ints
 from herdstream.models.series import Series, grown, sort_rows

@@ -9,11 +9,13 @@ from fastapi.responses import JSONResponse, RedirectResponse
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, ProcessCollector, generate_latest
 
 from herdstream.records.errors import InputError
+from herdstream.records.json_rows import read_rows
 from herdstream.records.messages import MAX_FRAME_BYTES
 from herdstream.streams.ingest import Ingest
 from herdstream.streams.log import Unavailable
 from herdstream.streams.status import StatusCollector
 from herdstream.streams.tokens import Tokens
+from herdstream.streams.uploads import upload_routes
 
 MAX_BODY_BYTES = 64 * 2**20
 FLUSH_WAIT_S = 20.0
@@ -30,6 +32,14 @@ async def _body(request: Request, limit_bytes: int) -> bytes:
         if len(body) > limit_bytes:
             raise too_large
     return bytes(body)
+
+
+def _take_rows(ingest: Ingest, body: bytes) -> dict[str, Any]:
+    try:
+        return ingest.accept(*read_rows(body, ingest.options))
+    except InputError as error:
+        ingest.dead_letter(str(error), body)
+        raise
 
 
 def create_app(ingest: Ingest, tokens: Tokens) -> FastAPI:
@@ -88,7 +98,7 @@ def create_app(ingest: Ingest, tokens: Tokens) -> FastAPI:
 
     @private.post("/v1/observations")
     async def observations(request: Request) -> Response:
-        reply = await run_in_threadpool(ingest.rows, await _body(request, MAX_BODY_BYTES))
+        reply = await run_in_threadpool(_take_rows, ingest, await _body(request, MAX_BODY_BYTES))
         return JSONResponse(reply, 400 if reply["rejected"] and not reply["accepted"] else 200)
 
     @private.post("/v1/frames")
@@ -99,5 +109,6 @@ def create_app(ingest: Ingest, tokens: Tokens) -> FastAPI:
     def flush() -> dict[str, Any]:
         return ingest.flush(FLUSH_WAIT_S)
 
+    private.include_router(upload_routes(ingest))
     app.include_router(private)
     return app

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from herdstream.models.units import END_US
-from herdstream.offline.progress import OnProgress
 from herdstream.records import arrays
 from herdstream.records.draft import Draft
 from herdstream.records.errors import InputError
@@ -20,6 +19,7 @@ from herdstream.records.results import archived
 from herdstream.records.snapshot import Snapshot
 from herdstream.records.store import FORMAT, Commit, Stale, Store
 from herdstream.streams.log import now_us
+from herdstream.streams.progress import OnProgress
 from herdstream.streams.recompute import merge_spans
 
 if TYPE_CHECKING:

@@ -6,14 +6,14 @@ from collections.abc import Sequence
 import pandas as pd
 
 from herdstream.models.units import BEGINNING_US, END_US, HOUR_US, ceil_to, floor_to
-from herdstream.offline.importing import Source, import_sources
-from herdstream.offline.progress import OnProgress, RowProgress
 from herdstream.records.errors import InputError
 from herdstream.records.reading import ReadOptions
 from herdstream.records.results import archived, result
 from herdstream.records.snapshot import Snapshot, Span
 from herdstream.records.store import Stale, Store
+from herdstream.streams.importing import Source, import_sources
 from herdstream.streams.output import Output
+from herdstream.streams.progress import OnProgress, RowProgress
 from herdstream.streams.recompute import affected_spans, merge_spans, recompute
 
 

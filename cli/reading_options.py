@@ -1,0 +1,34 @@
+"""The options of every command that reads tables."""
+
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+# By the keys of `Reading`: the type, and the help.
+_OPTIONS: dict[str, tuple[Any, str]] = {
+    "site": (Path, "The site file (TOML)."),
+    "timezone": (str, "Of times that state none, as Africa/Nairobi."),
+    "crs": (str, "Of x and y, as EPSG:32633."),
+    "time_format": (str, "As '%d/%m/%Y %H:%M'."),
+    "herd": (str, "The herd of rows that name none."),
+}
+
+
+def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
+    """Show a command's `**reading` to Typer as these options."""
+    *own, reading = inspect.signature(command).parameters.values()
+    shared = [
+        inspect.Parameter(
+            name,
+            reading.KEYWORD_ONLY,
+            default=None,
+            annotation=Annotated[kind | None, Option(help=text, rich_help_panel="Reading tables")],
+        )
+        for name, (kind, text) in _OPTIONS.items()
+    ]
+    command.__dict__["__signature__"] = inspect.Signature([*own, *shared])
+    command.__annotations__ = {parameter.name: parameter.annotation for parameter in (*own, *shared)}
+    return command

@@ -14,7 +14,13 @@ _OPTIONS: dict[str, tuple[Any, str]] = {
     "crs": (str, "Of x and y, as EPSG:32633."),
     "time_format": (str, "As '%d/%m/%Y %H:%M'."),
     "herd": (str, "The herd of rows that name none."),
+    "species": (str, "The species of rows that name none."),
+    "columns": (list[str], "Our name for a column and the table's, as lon=GPS_X. Repeat it for each."),
+    "acc_unit": (str, "Of acceleration: m/s2 (the default), g, mg or counts."),
+    "counts_per_g": (float, "For acceleration in counts, as 1024."),
+    "zero_count": (float, "For acceleration in counts: the count at 0 g."),
 }
+_FLAGS = {"columns": "--column"}
 
 
 def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
@@ -25,7 +31,14 @@ def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
             name,
             reading.KEYWORD_ONLY,
             default=None,
-            annotation=Annotated[kind | None, Option(help=text, rich_help_panel="Reading tables")],
+            annotation=Annotated[
+                kind | None,
+                Option(
+                    _FLAGS.get(name, "--" + name.replace("_", "-")),
+                    help=text,
+                    rich_help_panel="Reading tables",
+                ),
+            ],
         )
         for name, (kind, text) in _OPTIONS.items()
     ]

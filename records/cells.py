@@ -17,7 +17,7 @@ MISSING = ("", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None",
 _NUMBER = r"^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
 _THOUSANDS = r"^[+-]?[1-9]\d{0,2}[%s]\d{3}$"
 # Columns whose real values never reach a thousand, so that 1,234 can only be a decimal.
-_SMALL = ("lon", "lat", "hdop")
+_SMALL = ("lon", "lat", "hdop", "battery_v", "temperature_c", "acc_x_g", "acc_y_g", "acc_z_g")
 
 
 @dataclass(frozen=True)

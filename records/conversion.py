@@ -16,14 +16,22 @@ from herdstream.records.cells import (
     drop_unused,
     first_label,
     parse_labels,
-    parse_numbers,
     present,
     repeat_label,
-    shows_decimal_mark,
 )
-from herdstream.records.columns import EXPECTED, LABELS, NUMBERS
+from herdstream.records.columns import AXES, EXPECTED, LABELS
 from herdstream.records.errors import InputError
-from herdstream.records.observations import DEFAULT_HERD, NO_HERD, SCHEMAS, TEXT, Observations
+from herdstream.records.observations import (
+    DEFAULT_HERD,
+    NO_HERD,
+    OPTIONAL_COLUMNS,
+    READING_COLUMNS,
+    SCHEMAS,
+    TEXT,
+    Observations,
+)
+from herdstream.records.other_columns import gather_others
+from herdstream.records.quantities import QuantityParser
 from herdstream.records.read_options import ReadOptions
 from herdstream.records.times import Columns, TimeParser
 
@@ -33,7 +41,7 @@ if TYPE_CHECKING:
 # A row is of each kind for which it fills one of these.
 _KINDS = {
     "fixes": ("lon", "lat", "x", "y"),
-    "samples": ("acc_x", "acc_y", "acc_z"),
+    "samples": AXES,
     "measurements": ("variable", "value"),
 }
 
@@ -54,29 +62,29 @@ class Converter:
         decimal_comma: bool = False,
     ) -> None:
         self.times = TimeParser(options, rescan)
+        self._quantities = QuantityParser(options.acceleration_scale(), rescan is not None, decimal_comma)
         self._options = options
         self._is_file = rescan is not None
         self._default_animal = default_animal
-        self._decimal_comma = decimal_comma
-        self._site_herds = options.site.herds_by_animal()
         self._to_lon_lat = None if options.crs is None else _transformer(options.crs)
 
-    def convert(self, columns: Columns) -> tuple[Observations, Faults]:
-        """The observations of the rows that can be used, and what is wrong with any row."""
+    @property
+    def notes(self) -> list[str]:
+        return [*self.times.notes.values(), *self._quantities.notes.values()]
+
+    def convert(self, columns: Columns, others: Columns | None = None) -> tuple[Observations, Faults]:
+        """The observations of the rows that can be used, and what is wrong with any row.
+
+        `columns` are under the names of `columns.SYNONYMS`; a source may add `doubt` and `two_axes`.
+        `others` are the table's other columns, of any type, which are kept as readings.
+        """
         faults = Faults()
-        values = self._parse(columns, faults)
+        values = self._parse(columns, others or {}, faults)
         rows = len(values["time"])
-        kinds = {
-            kind: _any_present(values, names) for kind, names in _KINDS.items() if values.keys() & set(names)
-        }
-        if self._is_file:
-            filled = _drop_empty_rows(columns, values, faults)
-            if len(kinds) == 1:
-                kinds = dict.fromkeys(kinds, filled)
-        else:
-            filled = np.ones(rows, bool)
+        filled = _drop_empty_rows(columns, values, faults) if self._is_file else np.ones(rows, bool)
+        kinds = self._sort_rows(values, filled)
         nowhere = np.zeros(rows, bool)
-        of_animal = kinds.get("fixes", nowhere) | kinds.get("samples", nowhere)
+        of_animal = kinds.get("fixes", nowhere) | kinds.get("samples", nowhere) | kinds["readings"]
         measured = kinds.get("measurements", nowhere)
         faults.add(
             filled & ~(of_animal | measured), f"the row holds no observation ({EXPECTED})", fatal=False
@@ -91,24 +99,49 @@ class Converter:
                 usable[fault.rows] = False
         self._settle_positions(values)
         return {
-            kind: _select(values | {"herd_id": self._choose_herds(kind, values)}, SCHEMAS[kind], keep)
+            kind: _select(values | {"herd_id": self._choose_herds(kind, values)}, kind, keep)
             for kind, of_kind in kinds.items()
             if (keep := of_kind & usable).any()
         }, faults
 
-    def _parse(self, columns: Columns, faults: Faults) -> dict[str, pa.Array]:
+    def _parse(self, columns: Columns, others: Columns, faults: Faults) -> dict[str, pa.Array]:
         values = {"time": self.times.parse(columns, faults)}
-        numbers = {name: columns[name] for name in NUMBERS if name in columns}
-        if self._is_file and not self._decimal_comma:
-            self._decimal_comma = any(shows_decimal_mark(",", name, cells) for name, cells in numbers.items())
-        for name, cells in numbers.items():
-            values[name] = parse_numbers(name, cells, self._decimal_comma, faults)
+        rows = len(values["time"])
+        numbers, unread = self._quantities.parse(columns, faults)
+        values |= numbers
         values |= {name: parse_labels(name, columns[name], faults) for name in LABELS if name in columns}
-        if self._default_animal is not None:
-            values["animal_id"] = repeat_label(self._default_animal, len(values["time"]))
-        elif (animals := first_label(values.get("animal_id"), values.get("device_id"))) is not None:
-            values["animal_id"] = animals
+        if "doubt" in columns:
+            values["doubt"] = columns["doubt"]
+        if "device_id" in values:
+            values["device_id"] = _upper_case_euis(values["device_id"])
+        for name, choices, default in (
+            ("animal_id", ("animal_id", "device_id"), self._default_animal),
+            ("species", ("species",), self._options.species),
+        ):
+            last = repeat_label(default, rows) if default else None
+            if (labels := first_label(*map(values.get, choices), last)) is not None:
+                values[name] = labels
+        if (other := gather_others({**unread, **others}, rows)) is not None:
+            values["other"] = other
         return values
+
+    def _sort_rows(self, values: Columns, filled: Mask) -> dict[str, Mask]:
+        """The rows of each kind."""
+        kinds = {
+            kind: _any_present(values, names) for kind, names in _KINDS.items() if values.keys() & set(names)
+        }
+        reported = _any_present(values, READING_COLUMNS)
+        if self._is_file and len(kinds) == 1:
+            kinds = {kind: rows | (filled & ~reported) for kind, rows in kinds.items()}
+        if "fixes" in kinds:
+            kinds["fixes"] |= _any_present(values, ["doubt"]) & ~kinds.get("samples", np.zeros_like(filled))
+        readings = filled & (reported | _any_present(values, ["other"]))
+        if readings.any():
+            if not self._is_file:
+                # Else a row whose every name is misspelt would be taken.
+                readings &= np.logical_or.reduce([reported, *kinds.values()])
+            readings &= _any_present(values, ["animal_id"]) | (reported & ~_any_present(values, ["variable"]))
+        return kinds | {"readings": readings}
 
     def _settle_positions(self, values: dict[str, pa.Array]) -> None:
         """Leave each row with lon and lat or with x and y, never both."""
@@ -135,8 +168,7 @@ class Converter:
         if kind == "measurements":
             in_paddock = _map_labels(values["paddock"], lambda _: NO_HERD) if "paddock" in values else None
             return first_label(*named, in_paddock, default)
-        at_site = _map_labels(values["animal_id"], self._site_herds.get) if self._site_herds else None
-        return first_label(at_site, *named, values.get("species"), default)
+        return first_label(*named, values.get("species"), default)
 
 
 def _drop_empty_rows(columns: Columns, values: Columns, faults: Faults) -> Mask:
@@ -161,7 +193,21 @@ def _map_labels(labels: pa.DictionaryArray, rename: Callable[[str], str | None])
     return names.dictionary_encode().take(labels.indices)
 
 
-def _select(values: Columns, schema: pa.Schema, keep: Mask) -> pa.Table:
+def _upper_case_euis(devices: pa.DictionaryArray) -> pa.DictionaryArray:
+    """LoRaWAN networks write one device's EUI in either case."""
+    names = devices.dictionary
+    is_eui = pc.match_substring_regex(names, "^[0-9a-fA-F]{16}$")
+    settled = pc.if_else(is_eui, pc.ascii_upper(names), names)
+    return devices if settled.equals(names) else settled.dictionary_encode().take(devices.indices)
+
+
+def _select(values: Columns, kind: str, keep: Mask) -> pa.Table:
+    optional = [
+        (name, of_type)
+        for name, of_type in OPTIONAL_COLUMNS[kind].items()
+        if name in values and (present(values[name]) & keep).any()
+    ]
+    schema = pa.schema([*SCHEMAS[kind], *optional]) if optional else SCHEMAS[kind]
     rows = int(np.count_nonzero(keep))
     selection = None if rows == len(keep) else pa.array(keep)
     arrays = []

@@ -15,9 +15,10 @@ import pyarrow as pa
 import pyarrow.csv as arrow_csv
 
 from herdstream.records.cells import MISSING, as_array, shows_decimal_mark
-from herdstream.records.columns import LABELS, NUMBERS, choose_columns, count_known
+from herdstream.records.columns import LABELS, NUMBERS, PLAIN, choose_columns
 from herdstream.records.errors import InputError
 from herdstream.records.observations import TEXT
+from herdstream.records.other_columns import name_others
 from herdstream.records.sources import Block
 
 BLOCK_CHARACTERS = 1 << 22
@@ -40,7 +41,7 @@ class CsvSource:
         # The header is the line, and the separator the character, that give the most known names.
         at, self._separator = max(
             ((at, separator) for at, line in enumerate(head) if line.strip() for separator in _SEPARATORS),
-            key=lambda choice: count_known(_split(head[choice[0]], choice[1])),
+            key=lambda choice: PLAIN.count_known(_split(head[choice[0]], choice[1])),
         )
         self._header_line = at + 1
         self.names = _split(head[at], self._separator)
@@ -48,6 +49,7 @@ class CsvSource:
         while len(self.names) > max(1, len(_split(below, self._separator))) and not self.names[-1]:
             self.names.pop()
         self.positions = choose_columns(self.names, f"{path}, line {self._header_line}")
+        self._others = name_others(self.names, self.positions)
         self.decimal_comma = self._suggests_decimal_comma(head[at + 1 :])
 
     def _suggests_decimal_comma(self, lines: list[str]) -> bool:
@@ -75,7 +77,8 @@ class CsvSource:
                         columns = self._parse(data, typed=not self.decimal_comma)
                     except pa.ArrowInvalid:
                         text, columns = self._parse_untidy(text, line)
-                    yield Block(columns, partial(self._locate, text, line), file.tell() / file.size())
+                    others = {name: columns.pop(f"#{at}") for name, at in self._others.items()}
+                    yield Block(columns, partial(self._locate, text, line), file.tell() / file.size(), others)
                 line += _count(data, "\n")
 
     @contextmanager
@@ -105,7 +108,7 @@ class CsvSource:
             if typed and column in NUMBERS
             else pa.string()
             for column, at in self.positions.items()
-        }
+        } | {str(at): pa.string() for at in self._others.values()}
         table = arrow_csv.read_csv(
             pa.BufferReader(data),
             arrow_csv.ReadOptions(
@@ -118,7 +121,9 @@ class CsvSource:
                 check_utf8=False, column_types=types, include_columns=list(types), null_values=MISSING
             ),
         )
-        return {column: as_array(table[str(at)]) for column, at in self.positions.items()}
+        return {column: as_array(table[str(at)]) for column, at in self.positions.items()} | {
+            f"#{at}": as_array(table[str(at)]) for at in self._others.values()
+        }
 
     def _tidy(self, text: str) -> str:
         """Empty the lines that hold only separators, and drop surplus separators. No line moves."""

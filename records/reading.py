@@ -55,7 +55,7 @@ class Reader:
         rows = timeless = 0
         with self._naming_failures():
             for block in self._source.blocks():
-                observations, faults = self._converter.convert(block.columns)
+                observations, faults = self._converter.convert(block.columns, block.others)
                 if fatal := [fault for fault in faults if fault.fatal]:
                     raise self._refuse(block, min(fatal, key=lambda fault: fault.rows[0]))
                 self._timeless.add(block, [fault for fault in faults if fault.column == "time"])
@@ -73,7 +73,7 @@ class Reader:
         if not rows:
             raise InputError(f"{self.name}: there are column names but no observations")
         self.fraction_read = 1.0
-        self.notes += self._converter.times.notes.values()
+        self.notes += self._converter.notes
         if self._timeless.rows:
             self.notes.append(f"Rows with no usable time: {self._timeless.rows:,} ({self._timeless}).")
         if self._skipped.rows:
@@ -94,7 +94,7 @@ class Reader:
         ]:
             self.notes.append(f"Columns read under another name: {', '.join(renamed)}.")
         if ignored := [name for at, name in enumerate(names) if name and at not in positions.values()]:
-            self.notes.append(f"Columns ignored: {', '.join(ignored)}.")
+            self.notes.append(f"Other columns, kept as text: {', '.join(ignored)}.")
         if "x" in positions and "lon" in positions:
             self.notes.append("x and y were used only in rows with no lon and lat.")
         elif "x" in positions and options.crs is None:
@@ -104,7 +104,15 @@ class Reader:
 
     def _choose_default_animal(self, source: object) -> str | None:
         columns = self._source.positions.keys()
-        if columns & {"animal_id", "device_id"} or not columns & {"lon", "x", "acc_x"}:
+        if columns & {"animal_id", "device_id"} or columns <= {
+            "time",
+            "date",
+            "herd_id",
+            "species",
+            "paddock",
+            "variable",
+            "value",
+        }:
             return None
         if not isinstance(source, Path):
             raise InputError(f"{self.name}: there is no column animal_id or device_id; add one")

@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 from herdstream.records.cells import as_array
 from herdstream.records.columns import LABELS, choose_columns
 from herdstream.records.errors import InputError
+from herdstream.records.other_columns import name_others
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -24,6 +25,7 @@ class Block:
     columns: dict[str, pa.Array]  # Under the names of `columns.SYNONYMS`, and of any type.
     locate: Callable[[int], str]  # Where the user finds a row of the block: "line 12".
     fraction_read: float
+    others: dict[str, pa.Array]
 
 
 class Source(Protocol):
@@ -57,11 +59,12 @@ class ParquetSource:
             self._path, read_dictionary=labels, buffer_size=1 << 20, pre_buffer=False
         ) as file:
             done = 0
-            for batch in file.iter_batches(BLOCK_ROWS, columns=list(used.values())):
+            for batch in file.iter_batches(BLOCK_ROWS):
                 columns = {column: batch[name] for column, name in used.items()}
                 locate = partial(_locate_row, done)
                 done += len(batch)
-                yield Block(columns, locate, done / file.metadata.num_rows)
+                others = {name: batch[at] for name, at in name_others(self.names, self.positions).items()}
+                yield Block(columns, locate, done / file.metadata.num_rows, others)
 
 
 class FrameSource:
@@ -78,7 +81,11 @@ class FrameSource:
         for start in range(0, len(self._frame), BLOCK_ROWS):
             part = self._frame.iloc[start : start + BLOCK_ROWS]
             columns = {column: _from_series(part.iloc[:, at]) for column, at in self.positions.items()}
-            yield Block(columns, partial(_locate_row, start), (start + len(part)) / len(self._frame))
+            others = {
+                name: _from_series(part.iloc[:, at])
+                for name, at in name_others(self.names, self.positions).items()
+            }
+            yield Block(columns, partial(_locate_row, start), (start + len(part)) / len(self._frame), others)
 
 
 def _locate_row(rows_before: int, row: int) -> str:

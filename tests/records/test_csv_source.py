@@ -42,7 +42,7 @@ def test_a_file_as_people_save_it_reads_like_the_clean_one(tmp_path, monkeypatch
     expected, _ = read(save(tmp_path, CLEAN))
     assert expected["fixes"]["lon"] == [36.812, None, 36.75]
     monkeypatch.setattr(csv_source, "BLOCK_CHARACTERS", block_characters)
-    assert read(save(tmp_path, SAVED[way]))[0] == expected
+    assert read(save(tmp_path, SAVED[way]))[0]["fixes"] == expected["fixes"]
 
 
 @given(

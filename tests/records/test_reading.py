@@ -11,7 +11,6 @@ from herdstream.records import sources
 from herdstream.records.errors import InputError
 from herdstream.records.observations import DEFAULT_HERD, NO_HERD
 from herdstream.records.reading import Reader, ReadOptions
-from herdstream.records.site import Herd, Site
 from support import shared
 from support.reading import read, save
 
@@ -39,7 +38,7 @@ def test_the_cows_keep_their_labels():
     tables, notes = read(shared("activity/wasp_cows.parquet"))
     assert len(tables["samples"]["time"]) == 164_183
     assert tables["samples"]["activity"].count("resting") == 47_826
-    assert "ignored: bout_id" in notes
+    assert "kept as text: bout_id" in notes
 
 
 def test_projected_deer_positions_come_out_as_their_published_degrees():
@@ -66,13 +65,12 @@ def test_a_compressed_file_with_no_id_takes_its_stem(tmp_path):
 
 @pytest.mark.parametrize(
     ("herd", "expected"),
-    [(None, ["site", "row", "goat", DEFAULT_HERD]), ("option", ["site", "row", "option", "option"])],
+    [(None, ["row", "row", "goat", DEFAULT_HERD]), ("option", ["row", "row", "option", "option"])],
 )
 def test_an_animals_herd_comes_from_the_first_place_that_names_one(tmp_path, herd, expected):
     rows = ["a,row,goat", "b,row,goat", "c,,goat", "d,,NA"]
     path = save(tmp_path, "animal_id,herd_id,species,time,x,y\n" + "".join(f"{r},{T},1,2\n" for r in rows))
-    site = Site(herds={"site": Herd(("a",))})
-    assert read(path, site=site, herd=herd)[0]["fixes"]["herd_id"] == expected
+    assert read(path, herd=herd)[0]["fixes"]["herd_id"] == expected
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ from collections import defaultdict
 
 import pyarrow as pa
 
-from herdstream.records.observations import SCHEMAS
+from herdstream.records.observations import OPTIONAL_COLUMNS, SCHEMAS
 from herdstream.records.reading import Reader, ReadOptions
 
 
@@ -14,13 +14,19 @@ def as_columns(chunks):
     for chunk in chunks:
         for kind, table in chunk.items():
             table.validate(full=True)
-            assert table.schema == SCHEMAS[kind]
+            required = len(SCHEMAS[kind])
+            assert list(table.schema)[:required] == list(SCHEMAS[kind])
+            assert all(
+                OPTIONAL_COLUMNS[kind][field.name] == field.type for field in list(table.schema)[required:]
+            )
             assert len(table)
             for column in table.columns:
                 if pa.types.is_dictionary(column.type):
                     assert set(column.chunk(0).dictionary.to_pylist()) == set(column.to_pylist()) - {None}
             tables[kind].append(table)
-    return {kind: pa.concat_tables(parts).to_pydict() for kind, parts in tables.items()}
+    return {
+        kind: pa.concat_tables(parts, promote_options="default").to_pydict() for kind, parts in tables.items()
+    }
 
 
 def read(source, **options):

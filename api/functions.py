@@ -50,14 +50,16 @@ def recompute(
     start: datetime | None = None,
     end: datetime | None = None,
     reclassify: bool = False,
+    site: Path | str | None = None,
     on_progress: OnProgress = no_progress,
 ) -> "pd.DataFrame":
     """Compute whole hours again from the archive, and return the same counts as `process`.
 
     Each hour keeps its activity model, unless `reclassify` gives it the active one. Times with no zone are UTC.
+    With a `site` and nothing else, just what its changes touch is recomputed.
     """
     from herdstream.records.snapshot import ALL_TIME, Span
-    from herdstream.streams.processing import recompute_archive
+    from herdstream.streams.processing import apply_roster, recompute_archive
 
     def microseconds(time: datetime | None, default: int) -> int:
         return default if time is None else round(time.replace(tzinfo=time.tzinfo or UTC).timestamp() * 1e6)
@@ -65,7 +67,12 @@ def recompute(
     span = Span(microseconds(start, ALL_TIME.start_us), microseconds(end, ALL_TIME.end_us))
     if span.end_us <= span.start_us:
         raise InputError("the end must come after the start")
-    return recompute_archive(Store(data, create=False), herd, span, reclassify, on_progress)
+    store = Store(data, create=False)
+    if roster := read_options({"site": site}).site.roster:
+        counts = apply_roster(store, roster, on_progress)
+        if (herd, span, reclassify) == (None, ALL_TIME, False):
+            return counts
+    return recompute_archive(store, herd, span, reclassify, on_progress)
 
 
 def inspect(

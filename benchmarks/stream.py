@@ -46,7 +46,9 @@ def feed(herds, herd_size, seconds, frame_s, models):
             kind: table.set_column(2, "time", pa.array(arrays.times_us(table) + shift_us, TIME))
             for kind, table in chunk.observations.items()
         }
-        packed = [list(messages.pack("", tables, end_us)) for tables in arrays.by_herd(shifted).values()]
+        packed = [
+            list(messages.pack(name, tables, end_us)) for name, tables in arrays.by_herd(shifted).items()
+        ]
         for tick in range(ticks):
             for herd in range(tick, herds, ticks):
                 for data in packed[herd % SIMULATED_HERDS]:

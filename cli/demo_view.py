@@ -14,7 +14,7 @@ from rich.table import Table
 from rich.text import Text
 
 from herdstream.cli.console import progress_bars
-from herdstream.models.geodesy import LocalPlane
+from herdstream.models.geodesy import around_centre_m
 from herdstream.offline.demo import STEP_S, HerdState, Row, play_demo
 
 MAP_COLUMNS, MAP_ROWS = 30, 16
@@ -50,7 +50,7 @@ def _screen(state: HerdState, speed: int) -> RenderableType:
 def _map(state: HerdState) -> Panel:
     fixes, activity = state.latest["fixes"], state.latest["activity"]
     positions = np.array([(row["lon"], row["lat"]) for row in fixes.values()])
-    xy_m = LocalPlane(positions, planar=False).to_metres(positions)
+    xy_m = around_centre_m(positions, planar=False)
     width_m = 50 * np.ceil(2.1 * np.abs(xy_m).max() / 50)
     cells = [[Text(" ")] * MAP_COLUMNS for _ in range(MAP_ROWS)]
     for animal_id, (east, north) in zip(fixes, xy_m / width_m, strict=True):

@@ -147,11 +147,14 @@ def recompute(
     reclassify: Annotated[
         bool, Option("--reclassify", help="Use the active model, not each hour's own.")
     ] = False,
+    site: Annotated[
+        Path | None, Option(help="Take up this site file, and recompute what its changes touch.")
+    ] = None,
 ) -> None:
     """Compute results again from the archive."""
     with progress_bars() as on_progress:
         counts = functions.recompute(
-            data, herd=herd, start=start, end=end, reclassify=reclassify, on_progress=on_progress
+            data, herd=herd, start=start, end=end, reclassify=reclassify, site=site, on_progress=on_progress
         )
     print(printing.describe_counts(counts))
 

@@ -28,6 +28,8 @@ class Flag(IntEnum):
 
 
 FLAG_NAMES = ("", *(flag.name.lower() for flag in Flag if flag))
+# A row with one of these has no real time or value. With another flag it is real, but doubted.
+NOT_REAL = (Flag.BAD_TIME, Flag.FUTURE, Flag.MISSING_VALUE, Flag.OUT_OF_RANGE, Flag.ZERO_POSITION)
 
 # A GPS receiver whose week counter has wrapped is this far behind.
 WEEK_ROLLOVER_US = 1024 * 7 * DAY_US

@@ -21,12 +21,11 @@ EARLIEST_US = -70 * 365 * DAY_US  # About 1900.
 CLOCK_TOLERANCE_US = 2 * MINUTE_US
 MAX_HDOP = 5.0
 MAX_PLANE_M = 1e8
-MAX_ACCELERATION_M_S2 = 2000.0  # The widest range of collar sensors is 200 g.
-# Over a window, the mean resultant is near gravity. In g it would be 1, and in milli-g 1,000.
-PLAUSIBLE_RESULTANT_M_S2 = (4.0, 60.0)
-MAX_SPEED_M_S = 70.0
+# 32 g is beyond any animal, and far below gravity in milli-g or in counts.
+MAX_ACCELERATION_M_S2 = 314.0
 JUMP_SLACK_M = 100.0
-JUMP_WITNESSES = 3
+AGREEING_FIXES = 3
+_GOOD, _SEEN = 0, 1
 
 
 @kernel()
@@ -63,54 +62,72 @@ def flag_samples(time_us: Ints, received_us: Ints, acceleration_m_s2: Floats32) 
         for axis in range(3):
             value = acceleration_m_s2[row, axis]
             if not flag and not abs(value) <= MAX_ACCELERATION_M_S2:
-                flag = Flag.MISSING_VALUE.value if math.isnan(value) else Flag.OUT_OF_RANGE.value
+                flag = Flag.MISSING_VALUE.value if math.isnan(value) else Flag.IMPLAUSIBLE_UNITS.value
         flags[row] = flag
     return flags
 
 
 @dataclass
 class JumpFilter:
-    """Flags a fix that no animal could have reached from most of its last three.
+    """Flags a fix that the animal could not have reached from its last good one.
 
-    Those three include flagged ones, so a wrong first fix or a move by lorry does not condemn the rest.
+    The third such fix in a row is taken if they agree with each other, so that a wrong first fix or a move
+    by lorry does not condemn the rest.
     """
 
-    time_us: Ints = field(default_factory=lambda: np.empty((0, JUMP_WITNESSES), np.int64))
-    points_m: Floats = field(default_factory=lambda: np.empty((0, JUMP_WITNESSES, 3)))
+    # By animal, of its last good fix and of the last one seen.
+    time_us: Ints = field(default_factory=lambda: np.empty((0, 2), np.int64))
+    points_m: Floats = field(default_factory=lambda: np.empty((0, 2, 3)))
+    agreeing: Ints = field(default_factory=lambda: np.empty(0, np.int64))
 
     def flag(
-        self, flags: Flags, order: Ints, animal: Ints, time_us: Ints, points_m: Floats, animals: int
+        self, flags: Flags, order: Ints, animal: Ints, time_us: Ints, points_m: Floats, max_speed_m_s: Floats
     ) -> None:
-        self.time_us = grown(self.time_us, animals, END_US)
-        self.points_m = grown(self.points_m, animals)
-        _flag_jumps(flags, order, animal, time_us, points_m, self.time_us, self.points_m)
+        self.time_us = grown(self.time_us, len(max_speed_m_s), END_US)
+        self.points_m = grown(self.points_m, len(max_speed_m_s))
+        self.agreeing = grown(self.agreeing, len(max_speed_m_s))
+        _flag_jumps(
+            flags, order, animal, time_us, points_m, max_speed_m_s, self.time_us, self.points_m, self.agreeing
+        )
+
+
+@kernel()
+def _is_reachable(point_m: Floats, other_m: Floats, apart_us: int, speed_m_s: float) -> bool:
+    squared_m2 = (
+        (point_m[0] - other_m[0]) ** 2 + (point_m[1] - other_m[1]) ** 2 + (point_m[2] - other_m[2]) ** 2
+    )
+    return bool(squared_m2 <= (JUMP_SLACK_M + speed_m_s * abs(apart_us) / SECOND_US) ** 2)
 
 
 @kernel()
 def _flag_jumps(
-    flags: Flags, order: Ints, animal: Ints, time_us: Ints, points_m: Floats, last_us: Ints, last_m: Floats
+    flags: Flags,
+    order: Ints,
+    animal: Ints,
+    time_us: Ints,
+    points_m: Floats,
+    max_speed_m_s: Floats,
+    last_us: Ints,
+    last_m: Floats,
+    agreeing: Ints,
 ) -> None:
     for row in order:
-        index = animal[row]
-        against, repeated = 0, False
-        for witness in range(JUMP_WITNESSES):
-            if last_us[index, witness] == time_us[row]:
-                repeated = True
-            elif last_us[index, witness] != END_US:
-                squared_m2 = 0.0
-                for axis in range(3):
-                    squared_m2 += (points_m[row, axis] - last_m[index, witness, axis]) ** 2
-                reach_m = (
-                    JUMP_SLACK_M + MAX_SPEED_M_S * abs(time_us[row] - last_us[index, witness]) / SECOND_US
-                )
-                against += 1 if squared_m2 > reach_m**2 else -1
-        if against > 0:
+        index, at_us = animal[row], time_us[row]
+        # A second fix at a good one's instant is a duplicate or a conflict, and is flagged as that.
+        if at_us == last_us[index, _GOOD]:
+            continue
+        speed_m_s = max_speed_m_s[index]
+        good = _is_reachable(points_m[row], last_m[index, _GOOD], at_us - last_us[index, _GOOD], speed_m_s)
+        if not good and at_us != last_us[index, _SEEN]:
+            agrees = _is_reachable(
+                points_m[row], last_m[index, _SEEN], at_us - last_us[index, _SEEN], speed_m_s
+            )
+            agreeing[index] = 1 + agrees * agreeing[index]
+        if good or agreeing[index] >= AGREEING_FIXES:
+            agreeing[index] = 0
+        else:
             flags[row] = Flag.JUMP.value
-        if not repeated:
-            for witness in range(JUMP_WITNESSES):
-                newest = witness == JUMP_WITNESSES - 1
-                last_us[index, witness] = time_us[row] if newest else last_us[index, witness + 1]
-                for axis in range(3):
-                    last_m[index, witness, axis] = (
-                        points_m[row, axis] if newest else last_m[index, witness + 1, axis]
-                    )
+        for which in range(_SEEN if flags[row] else _GOOD, 2):
+            last_us[index, which] = at_us
+            for axis in range(3):
+                last_m[index, which, axis] = points_m[row, axis]

@@ -32,7 +32,8 @@ FILTER_REACH_SAMPLES = 8
 FILTER_REACH_US = FILTER_REACH_SAMPLES * SAMPLE_US
 MIN_OVERSAMPLING, MAX_OVERSAMPLING = 8, 64
 
-ANIMAL, START_US, FOLLOWS, FIRST_ROW, END_ROW, INTERVAL_US = range(6)
+# A window's own rows bracket it; the filter may reach from FIRST_ROW up to END_ROW.
+ANIMAL, START_US, FOLLOWS, FIRST_ROW, END_ROW, INTERVAL_US, OWN_FIRST_ROW, OWN_END_ROW = range(8)
 
 
 class Windows(NamedTuple):
@@ -42,6 +43,7 @@ class Windows(NamedTuple):
     start_us: Ints
     follows: Bools  # No gap lies between this window and the animal's last.
     rate_hz: Floats32  # Of the source.
+    rows: Ints  # The first and the end row of the samples that it was cut from.
     signal: Floats32  # Window, axis, sample.
 
 
@@ -57,6 +59,7 @@ def cut_windows(samples: Series, done_until_us: Ints, silent: Bools) -> tuple[Wi
         plan[START_US].copy(),
         plan[FOLLOWS] > 0,
         (SECOND_US / plan[INTERVAL_US]).astype(np.float32),
+        plan[OWN_FIRST_ROW:].T.copy(),
         _resample(samples.time_us, samples.values, plan.T.copy()),
     )
     return windows, samples.select(keep_from, samples.offsets[1:])
@@ -75,7 +78,7 @@ def _span(time_us: Ints, first: int, end: int, start_us: int) -> tuple[int, int,
 
 @kernel()
 def _plan(offsets: Ints, time_us: Ints, done_until_us: Ints, silent: Bools) -> tuple[Ints, Ints]:
-    plan = np.empty((6, len(time_us) // FEWEST_SAMPLES), np.int64)
+    plan = np.empty((8, len(time_us) // FEWEST_SAMPLES), np.int64)
     keep_from = offsets[:-1].copy()
     count = 0
     for animal in range(len(offsets) - 1):
@@ -111,6 +114,7 @@ def _plan(offsets: Ints, time_us: Ints, done_until_us: Ints, silent: Bools) -> t
                 plan[INTERVAL_US, count] = interval_us
                 plan[FIRST_ROW, count] = _row_before(time_us, first, row, start_us - FILTER_REACH_US)
                 plan[END_ROW, count] = end
+                plan[OWN_FIRST_ROW, count], plan[OWN_END_ROW, count] = row, last + 1
                 count += 1
                 done_until_us[animal] = start_us + WINDOW_US
                 start_us = -(-done_until_us[animal] // WINDOW_US) * WINDOW_US

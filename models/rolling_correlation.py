@@ -20,7 +20,8 @@ from herdstream.models.kernel import Floats
 
 __all__ = ["Estimate", "RollingCorrelation", "ladder_s", "look_back_s"]
 
-Projection = Callable[[Floats], Floats]
+# Takes the starts and the ends of steps, and gives their displacements in metres.
+Projection = Callable[[Floats, Floats], Floats]
 
 WINDOW_STEPS = 60
 MIN_STEPS = 10
@@ -85,8 +86,7 @@ class Rung:
             return
         duration_s = end.time_s - start.time_s
         animals = min(len(start.positions), len(end.positions))
-        ends_m = to_metres(np.concatenate((start.positions[:animals], end.positions[:animals])))
-        displacements_m = np.subtract(ends_m[animals:], ends_m[:animals], order="C")
+        displacements_m = np.ascontiguousarray(to_metres(start.positions[:animals], end.positions[:animals]))
         step_terms = compute_step_terms(displacements_m, duration_s)
         step_sums = StepSums._make(step_terms.tolist())
         if not step_sums.steps:
@@ -135,7 +135,7 @@ class RollingCorrelation:
 
         `anchor_s` is a multiple of `base_step_s`, and `time_s` the time near it that `positions`
         [animal, xy] refer to. They are in source coordinates, NaN for an animal with no fix, and
-        `to_metres` projects them. `fix_times_s` [animal, (before, after)] gives the two fixes that each
+        `to_metres` measures steps. `fix_times_s` [animal, (before, after)] gives the two fixes that each
         position was interpolated between; equal times or NaN stand for a position that is a fix.
         """
         if self.anchor_s is not None and anchor_s <= self.anchor_s:

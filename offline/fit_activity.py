@@ -36,7 +36,7 @@ def fit_activity(
         "first_time": str(first),
         "last_time": str(last),
         "animals": len(set(windows.animals)),
-        "rate_hz": round(float(np.median(windows.rate_hz)), 1),
+        "rates_hz": [round(float(rate_hz), 1) for rate_hz in np.quantile(windows.rate_hz, [0.05, 0.95])],
         "simulated": any(herd.startswith(SIMULATED_PREFIX) for herd in set(windows.herds)),
         "seed": seed,
         "held_out": "animal" if by_animal else "hour",

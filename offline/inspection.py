@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from herdstream.models.flag_reasons import FLAG_NAMES, NOT_REAL, Flag
 from herdstream.models.flags import EARLIEST_US
 from herdstream.models.units import END_US
 from herdstream.offline.replaying import replay_archive
@@ -16,8 +17,7 @@ from herdstream.records.reading import ReadOptions
 from herdstream.streams.importing import Source, staged
 from herdstream.streams.progress import OnProgress
 
-# A fix with one of these flags has no real time or no real position. With another, it is real but doubted.
-_UNREAL = pa.array(["bad_time", "future", "missing_value", "out_of_range", "zero_position"])
+_UNREAL = pa.array([FLAG_NAMES[flag] for flag in (*NOT_REAL, Flag.MARKED_INVALID, Flag.WEEK_ROLLOVER)])
 
 
 def inspect_source(source: Source, options: ReadOptions, on_progress: OnProgress) -> dict[str, Any]:
@@ -30,7 +30,7 @@ def inspect_source(source: Source, options: ReadOptions, on_progress: OnProgress
         for output in replay_archive(snapshot, on_progress, "Checking"):
             animals.update(output.animal_ids)
             flagged.update(output.flag_counts)
-            if "fixes" in output.observations:
+            if "fixes" in output.own_rows:
                 table = output.tables()["fixes"]
                 if len(real := table.filter(pc.invert(pc.is_in(table["flag"], _UNREAL)))):
                     fixes += len(real)
@@ -44,7 +44,7 @@ def inspect_source(source: Source, options: ReadOptions, on_progress: OnProgress
             other_ends_us += [
                 at for group in groups for at in (group.first_us, group.last_us) if EARLIEST_US <= at < END_US
             ]
-        herds = snapshot.archived_herds()
+        herds = snapshot.herds()
     ends_us = [fix["time"] for fix in fix_ends] or other_ends_us
     first = fix_ends[np.argmin(ends_us)] if fix_ends else None
     return {

@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 
 from herdstream.models.kernel import Floats32, Ints
 from herdstream.models.resampling import WINDOW_US
-from herdstream.models.units import END_US
 from herdstream.offline.replaying import replay_archive
 from herdstream.records import arrays
 from herdstream.records.errors import InputError
@@ -20,6 +19,8 @@ from herdstream.streams.progress import OnProgress, no_progress
 
 if TYPE_CHECKING:
     import pandas as pd
+
+MAX_CARRIED_SAMPLES = 5_000_000
 
 
 class LabelledWindows(NamedTuple):
@@ -42,15 +43,19 @@ def archived_labelled_windows(snapshot: Snapshot, on_progress: OnProgress) -> La
     parts = []
     recent: dict[str, pa.Table] = {}
     for output in replay_archive(snapshot, on_progress, "Computing features"):
-        tables = [recent.get(output.herd_id), output.observations.get("samples")]
-        if not any(tables):
+        tables = [recent[output.herd_id]] if output.herd_id in recent else []
+        if rows := output.own_rows.get("samples"):
+            tables.append(pa.table({"animal": rows.animal} | rows.columns("time", "activity")))
+        if not tables:
             continue
-        samples = arrays.join([table.select(["animal_id", "time", "activity"]) for table in tables if table])
+        samples = arrays.join(tables)
         if output.window_features and samples["activity"].null_count < len(samples):
             parts.append(_label(output, samples))
-        time_us = arrays.times_us(samples)
-        newest_us = time_us.max(initial=0, where=time_us < END_US)
-        recent[output.herd_id] = samples.filter(time_us >= newest_us - 3 * WINDOW_US)
+        if output.window_features:
+            # Windows still to come start after the latest one here, less the longest that a burst can wait.
+            kept_from_us = output.window_features.windows.start_us.max() - 3 * WINDOW_US
+            samples = samples.filter(arrays.times_us(samples) >= kept_from_us)
+        recent[output.herd_id] = samples[-MAX_CARRIED_SAMPLES:]
     if not any(len(part.labels) for part in parts):
         raise InputError(
             "there are no labelled windows: training needs acc_x, acc_y and acc_z in m/s² at 5 Hz or more, "
@@ -62,9 +67,7 @@ def archived_labelled_windows(snapshot: Snapshot, on_progress: OnProgress) -> La
 def _label(output: Output, samples: pa.Table) -> LabelledWindows:
     assert output.window_features
     windows, features, context = output.window_features
-    labels, names = arrays.single(samples["activity"]), arrays.single(samples["animal_id"])
-    place_of = {name: place for place, name in enumerate(output.animal_ids)}
-    animal = np.array([place_of[name] for name in names.dictionary.to_pylist()])[names.indices.to_numpy()]
+    labels, animal = arrays.single(samples["activity"]), samples["animal"].to_numpy()
     time_us = arrays.times_us(samples)
     order = np.lexsort([time_us, animal])
     codes = labels.indices.fill_null(-1).to_numpy()[order]

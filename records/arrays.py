@@ -70,12 +70,14 @@ def without_unused_texts(table: pa.Table) -> pa.Table:
     return table
 
 
-def by_herd(observations: Observations) -> dict[str, Observations]:
-    """Each herd's rows, in their order."""
+def by_herd(
+    observations: Observations, herds_of_rows: dict[str, pa.DictionaryArray] | None = None
+) -> dict[str, Observations]:
+    """Each herd's rows, in their order. The herds are the tables' own, unless they are given by kind."""
     found: dict[str, Observations] = {}
     for kind, table in observations.items():
         table = table.combine_chunks()
-        herds = single(table["herd_id"])
+        herds = herds_of_rows[kind] if herds_of_rows and kind in herds_of_rows else single(table["herd_id"])
         codes = herds.indices.to_numpy()
         counts = np.bincount(codes, minlength=len(herds.dictionary))
         if np.count_nonzero(counts) > 1:

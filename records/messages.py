@@ -5,11 +5,13 @@ from collections.abc import Iterator
 import msgspec
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from herdstream.models.flag_reasons import Flag
 from herdstream.records import arrays
 from herdstream.records.checks import MAX_ID_CHARACTERS
 from herdstream.records.errors import InputError
-from herdstream.records.observations import SCHEMAS, Observations
+from herdstream.records.observations import OPTIONAL_COLUMNS, SCHEMAS, TEXT, Observations
 
 VERSION = 1
 # Under Kafka's default limit of 1 MiB for a batch.
@@ -25,7 +27,7 @@ class _Message(msgspec.Struct, kw_only=True, tag_field="type", tag=str.lower):
 
 
 class Frame(_Message):
-    """One herd's observations, each kind as an Arrow stream without the `herd_id` column."""
+    """One herd's observations, each kind as an Arrow stream. `herd_id` is a column only where rows name another."""
 
     herd_id: str
     received_us: int
@@ -34,13 +36,17 @@ class Frame(_Message):
     played_until_us: int | None = None
     # The play is over, so whatever is still open is closed.
     last: bool = False
+    # Paddock measurements that every partition's herds learn from. Another frame archives them.
+    copy: bool = False
 
 
 class Tick(_Message):
-    """The time for live herds, and the active version of each kind of model."""
+    """The time for live herds, the active version of each kind of model, and the roster."""
 
     clock_us: int
     models: dict[str, str] = {}
+    # The commit that holds the roster in force.
+    roster_number: int = 0
     # Store results now rather than at the next checkpoint.
     flush: bool = False
 
@@ -60,6 +66,12 @@ _WIRE_SCHEMAS = {kind: schema.remove(schema.get_field_index("herd_id")) for kind
 
 def encode(message: Message) -> bytes:
     return msgspec.msgpack.encode(message)
+
+
+def ending(herd_id: str, received_us: int) -> bytes:
+    return encode(
+        Frame(herd_id=herd_id, received_us=received_us, played_until_us=STILL_PLAYING_US, last=True)
+    )
 
 
 def decode(data: bytes | None) -> Message:
@@ -92,29 +104,50 @@ def unpack(frame: Frame) -> Observations:
             table.validate(full=True)
         except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
             raise InputError(f"{kind} is not an Arrow stream: {error}") from None
-        if not table.schema.equals(_WIRE_SCHEMAS[kind]):
-            expected = ", ".join(f"{field.name} {field.type}" for field in _WIRE_SCHEMAS[kind])
-            raise InputError(f"{kind} must have the columns {expected}")
-        for field, column in zip(_WIRE_SCHEMAS[kind], table.columns, strict=True):
-            named = pa.types.is_dictionary(field.type) and any(
-                chunk.dictionary.null_count for chunk in column.chunks
-            )
-            if named or (field.name in _NEVER_NULL and column.null_count):
-                raise InputError(f"{kind} has a null {field.name}")
+        _check_columns(kind, table)
         if len(table):
-            observations[kind] = table.add_column(0, "herd_id", arrays.same_text(frame.herd_id, len(table)))
+            if "herd_id" not in table.column_names:
+                table = table.add_column(0, "herd_id", arrays.same_text(frame.herd_id, len(table)))
+            observations[kind] = table
     return observations
+
+
+def _check_columns(kind: str, table: pa.Table) -> None:
+    required = _WIRE_SCHEMAS[kind]
+    optional = OPTIONAL_COLUMNS[kind] | {"herd_id": TEXT}
+    try:
+        extra = table.schema.names[len(required) :]
+    except UnicodeDecodeError:
+        raise InputError(f"{kind} has a column whose name is not text") from None
+    expected = pa.schema(
+        [*required, *((name, optional[name]) for name in dict.fromkeys(extra) if name in optional)]
+    )
+    if not table.schema.equals(expected):
+        listed = ", ".join(f"{field.name} {field.type}" for field in required)
+        raise InputError(f"{kind} must have the columns {listed}, and then any of {', '.join(optional)}")
+    for field, column in zip(expected, table.columns, strict=True):
+        null_text = field.type == TEXT and any(chunk.dictionary.null_count for chunk in column.chunks)
+        if null_text or (field.name in _NEVER_NULL and column.null_count):
+            raise InputError(f"{kind} has a null {field.name}")
+        if field.name == "doubt" and (pc.max(column).as_py() or 0) > max(Flag):
+            raise InputError(f"{kind} has a doubt that is not a known flag")
+
+
+def _on_the_wire(kind: str, table: pa.Table, herd_id: str) -> memoryview:
+    names = [
+        *_WIRE_SCHEMAS[kind].names,
+        *(name for name in OPTIONAL_COLUMNS[kind] if name in table.column_names),
+    ]
+    if arrays.single(table["herd_id"]).dictionary.to_pylist() != [herd_id]:
+        names.append("herd_id")
+    return memoryview(arrays.table_to_bytes(table.select(names)))
 
 
 def pack(
     herd_id: str, observations: Observations, received_us: int, played_until_us: int | None = None
 ) -> Iterator[bytes]:
     """One herd's observations as frames within the size limit. The last of them carries the clock."""
-    tables = {
-        kind: memoryview(arrays.table_to_bytes(table.select(_WIRE_SCHEMAS[kind].names)))
-        for kind, table in observations.items()
-        if len(table)
-    }
+    tables = {kind: _on_the_wire(kind, table, herd_id) for kind, table in observations.items() if len(table)}
     data = encode(
         Frame(herd_id=herd_id, received_us=received_us, tables=tables, played_until_us=played_until_us)
     )

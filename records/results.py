@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from herdstream.records.observations import TEXT, TIME
+from herdstream.records.observations import READING_COLUMNS, SCHEMAS, TEXT, TIME
 
 REAL, COUNT, WORDS = pa.float64(), pa.int64(), pa.string()
 
@@ -25,10 +25,17 @@ RESULTS = {
     "fixes": ResultTable(
         pa.schema(
             {"animal_id": TEXT, "time": TIME, "lon": REAL, "lat": REAL, "flag": TEXT}
-            | {"herd_id": TEXT, "x": REAL, "y": REAL}
+            | {"herd_id": TEXT, "x": REAL, "y": REAL, "device_id": TEXT}
         )
     ),
     "sample_flags": ResultTable(pa.schema({"animal_id": TEXT, "time": TIME, "flag": TEXT, "herd_id": TEXT})),
+    "readings": ResultTable(
+        pa.schema(
+            {"animal_id": TEXT, "time": TIME}
+            | dict.fromkeys(READING_COLUMNS, REAL)
+            | {"other": SCHEMAS["readings"].field("other").type, "herd_id": TEXT, "device_id": TEXT}
+        )
+    ),
     "activity": ResultTable(
         pa.schema(
             {"animal_id": TEXT, "time": TIME, "activity": TEXT, "confidence": pa.float32(), "model": TEXT}
@@ -65,7 +72,7 @@ RESULTS = {
 }
 
 # What a recomputation replaces. Online estimates stand as they were first given.
-REVISABLE = ("fixes", "sample_flags", "activity", "herd", "correlation", "hourly", "herd_hourly")
+REVISABLE = ("fixes", "sample_flags", "readings", "activity", "herd", "correlation", "hourly", "herd_hourly")
 
 
 def archived(kind: str) -> str:

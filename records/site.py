@@ -1,70 +1,127 @@
-"""The site file: what the data do not say about themselves."""
+"""The site file: what the data do not say about themselves. docs/site.md describes it."""
 
+import re
 import tomllib
 from pathlib import Path
+from typing import Annotated, Any, get_args, get_origin
 
 import msgspec
 
-from herdstream.records.checks import check_id, check_timezone
+from herdstream.records.checks import check_timezone
 from herdstream.records.errors import InputError
+from herdstream.records.roster import Roster
 from herdstream.records.site_devices import DeviceProfile, Mqtt
 from herdstream.records.site_sources import FetchSource
 from herdstream.records.site_tables import Tables
 
-
-class Herd(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    animals: tuple[str, ...] = ()
+Id = str | int
 
 
-class Site(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class _Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    pass
+
+
+class Herd(_Section, frozen=True):
+    animals: tuple[Id, ...] = ()
+    species: str | None = None
+
+
+class AnimalEntry(_Section, frozen=True):
+    herd: str | None = None
+    species: str | None = None
+
+
+class SpeciesEntry(_Section, frozen=True):
+    max_speed_m_s: Annotated[float, msgspec.Meta(gt=0, le=1000)] | None = None
+    solitary: bool | None = None
+
+
+class DeploymentEntry(_Section, frozen=True):
+    device: Id
+    animal: Id
+    start: Any = None
+    end: Any = None
+
+
+class Move(_Section, frozen=True):
+    animal: Id
+    herd: str
+    at: Any
+
+
+class Site(_Section, frozen=True):
     timezone: str | None = None
     herds: dict[str, Herd] = {}
+    animals: dict[str, AnimalEntry] = {}
+    species: dict[str, SpeciesEntry] = {}
+    deployments: tuple[DeploymentEntry, ...] = ()
+    moves: tuple[Move, ...] = ()
+    movebank_reference: str | None = None
+    paddocks: str | None = None
     tables: Tables = Tables()
     devices: dict[str, DeviceProfile] = {}
     mqtt: Mqtt | None = None
     sources: dict[str, FetchSource] = {}
-    # The file's folder. Paths in the file are relative to it.
+
+    # These are not keys of the file. With no file there is no roster, and a store keeps the one it has.
+    path: Path | None = None
     folder: Path = Path()
+    roster: Roster | None = None
 
     def __post_init__(self) -> None:
         if self.timezone is not None:
             check_timezone(self.timezone, "timezone")
-        homes: dict[str, str] = {}
-        for name, herd in self.herds.items():
-            check_id(name, "herds")
-            for animal in herd.animals:
-                check_id(animal, f"herds.{name}.animals")
-                if homes.setdefault(animal, name) != name:
-                    raise InputError(
-                        f"herds.{name}.animals: {animal!r} is also in herds.{homes[animal]}; "
-                        "an animal belongs to one herd"
-                    )
 
-    def herds_by_animal(self) -> dict[str, str]:
-        return {animal: name for name, herd in self.herds.items() for animal in herd.animals}
+    def files(self) -> list[Path]:
+        """The site file and those that it names."""
+        named = [self.folder / name for name in (self.paddocks, self.movebank_reference) if name]
+        return [self.path, *named] if self.path else []
+
+
+_KEYS = {
+    field.name: field.type
+    for field in msgspec.structs.fields(Site)
+    if field.name not in ("path", "folder", "roster")
+}
 
 
 def load_site(path: Path | None) -> Site:
     """The site that a TOML file describes, or the default one for no file."""
     if path is None:
         return Site()
+    from herdstream.records.site_roster import build_roster
+
     try:
         settings = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        _check_herds(settings.get("herds"))
-        return msgspec.convert(settings | {"folder": path.parent}, Site)
+        site = Site(
+            **{key: _section(key, value) for key, value in settings.items()}, path=path, folder=path.parent
+        )
+        return msgspec.structs.replace(site, roster=build_roster(site))
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise InputError(f"{path}: is not UTF-8 text; save it as UTF-8") from None
-    except (tomllib.TOMLDecodeError, msgspec.ValidationError, InputError) as error:
+    except (tomllib.TOMLDecodeError, RecursionError, InputError) as error:
         raise InputError(f"{path}: {error}") from None
 
 
-def _check_herds(herds: object) -> None:
-    """Name the herd that holds a mistake, which msgspec's own path leaves out."""
-    if isinstance(herds, dict):
-        for name, herd in herds.items():
-            try:
-                msgspec.convert(herd, Herd)
-            except msgspec.ValidationError as error:
-                raise InputError(f"herds.{name}: {error}") from None
+def _section(key: str, value: Any) -> Any:
+    """Entries are converted one by one, since msgspec's own path would leave out their names."""
+    if key not in _KEYS:
+        raise InputError(f"{key}: there is no such key. The keys are {', '.join(_KEYS)}")
+    kind = _KEYS[key]
+    if get_origin(kind) is dict and isinstance(value, dict):
+        return {name: _convert(f"{key}.{name}", entry, get_args(kind)[1]) for name, entry in value.items()}
+    if get_origin(kind) is tuple and isinstance(value, list):
+        return tuple(
+            _convert(f"{key}[{place}]", entry, get_args(kind)[0]) for place, entry in enumerate(value, 1)
+        )
+    return _convert(key, value, kind)
+
+
+def _convert(key: str, value: Any, kind: Any) -> Any:
+    try:
+        return msgspec.convert(value, kind)
+    except msgspec.ValidationError as error:
+        problem, *inner = re.split(r" - at `\$(.*)`$", str(error))
+        raise InputError(f"{key}{''.join(inner)}: {problem}") from None

@@ -1,8 +1,8 @@
 """Reading the store as of one commit, in time order and in bounded memory."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator
-from functools import lru_cache
+from collections.abc import Callable, Collection, Iterator
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 
 from herdstream.models.units import BEGINNING_US, END_US
 from herdstream.records import arrays
+from herdstream.records.collars import Census
 from herdstream.records.errors import HerdstreamError
 from herdstream.records.observations import SCHEMAS, Observations
 from herdstream.records.results import RESULTS, REVISABLE, archived, result
@@ -47,20 +48,22 @@ class Piece(NamedTuple):
 
 
 class Snapshot:
-    def __init__(self, store: Store, commits: Iterable[tuple[int, Commit]] | None = None) -> None:
+    def __init__(self, store: Store, until: int | None = None) -> None:
         self.store = store
         self.number = 0
         self.sources: dict[str, list[Stale]] = {}
         self._pieces: defaultdict[str, defaultdict[str, list[Piece]]] = defaultdict(lambda: defaultdict(list))
         self._revisions: defaultdict[str, list[tuple[tuple[int, int], Stale]]] = defaultdict(list)
         self._count = 0
+        self.census = Census()
         self._metadata: Callable[[Path], pq.FileMetaData] = lru_cache(64)(pq.read_metadata)
-        for number, commit in store.commits() if commits is None else commits:
-            self._include(number, commit)
+        for number, commit in store.commits(until=until):
+            self.number = number
+            self.sources.update(commit.sources)
+            self.census.include(number, commit)
+            self.include_rows(number, commit)
 
-    def _include(self, number: int, commit: Commit) -> None:
-        self.number = number
-        self.sources.update(commit.sources)
+    def include_rows(self, number: int, commit: Commit) -> None:
         rank = (commit.revision.as_of, number) if commit.revision else (number, 0)
         if commit.revision and not commit.revision.span.is_empty:
             self._revisions[commit.revision.span.herd_id].append((rank, commit.revision.span))
@@ -80,11 +83,27 @@ class Snapshot:
             if piece.group.last_us >= span.start_us and piece.group.first_us < span.end_us
         ]
 
-    def archive_pieces(self, herd_id: str | None = None, kinds: Collection[str] = SCHEMAS) -> list[Piece]:
-        return [piece for kind in kinds for piece in self.pieces(archived(kind), herd_id)]
+    @cached_property
+    def _filed_under(self) -> dict[str, set[str]]:
+        return self.census.filed_under()
 
-    def archived_herds(self) -> list[str]:
-        return sorted({herd_id for kind in SCHEMAS for herd_id in self._pieces[archived(kind)]})
+    def herds(self) -> list[str]:
+        """Every herd with observations or results."""
+        filed = {herd_id for herds in self._pieces.values() for herd_id, pieces in herds.items() if pieces}
+        return sorted((filed | self._filed_under.keys()) - {""})
+
+    def archive_pieces(
+        self, herd_id: str | None = None, kinds: Collection[str] = SCHEMAS, span: Span = ALL_TIME
+    ) -> list[Piece]:
+        """The pieces that may hold a herd's observations."""
+        return [
+            piece
+            for kind in kinds
+            for filed in (
+                [herd_id] if herd_id is None or kind == "measurements" else self._filed_under.get(herd_id, ())
+            )
+            for piece in self.pieces(archived(kind), filed, span)
+        ]
 
     def observations(self, spans: dict[str, Span], herd_id: str | None) -> Iterator[tuple[int, Observations]]:
         """Slices of the archive, each with a time before which every row has now been given.
@@ -92,12 +111,16 @@ class Snapshot:
         `spans` names the kinds to read. Rows at one instant keep their order of arrival.
         """
         span_of = {archived(kind): span for kind, span in spans.items()}
-        pieces = [piece for table, span in span_of.items() for piece in self.pieces(table, herd_id, span)]
+        pieces = [
+            piece for kind, span in spans.items() for piece in self.archive_pieces(herd_id, [kind], span)
+        ]
         for until_us, parts in _in_time_order(pieces, lambda piece: self._load(piece, span_of[piece.table])):
             tables = {
                 kind: [rows for piece, rows in parts if piece.table == archived(kind)] for kind in spans
             }
-            yield until_us, {kind: arrays.join(rows) for kind, rows in tables.items() if rows}
+            found = {kind: arrays.join(rows) for kind, rows in tables.items() if rows}
+            if found := found if herd_id is None else self.census.resolver.route(found).get(herd_id, {}):
+                yield until_us, found
 
     def schema(self, table: str, herd_id: str | None = None) -> pa.Schema:
         """Every column that a table of results has in any of its files."""

@@ -2,14 +2,15 @@
 
 import contextlib
 from bisect import bisect_left
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import msgspec
 
 from herdstream.records.errors import HerdstreamError, InputError
 from herdstream.records.files import unique_name, write_whole
+from herdstream.records.roster import Roster
 
 FORMAT = 1
 DEFAULT_DIRECTORY = "herdstream-data"
@@ -38,7 +39,7 @@ class Position(msgspec.Struct, frozen=True):
     checkpoint: str | None
 
 
-class Stale(msgspec.Struct, frozen=True):
+class Stale(msgspec.Struct, frozen=True, omit_defaults=True):
     """Observations are in the archive that the results do not rest on yet.
 
     An empty span stands for field measurements, which leave the collars' results as they are.
@@ -47,6 +48,10 @@ class Stale(msgspec.Struct, frozen=True):
     herd_id: str
     start_us: int = 0
     end_us: int = 0
+    # Just these hours, not also those that look back on them.
+    exact: bool = False
+    # Use the active activity model, not the one that made each hour.
+    reclassify: bool = False
 
     @property
     def is_empty(self) -> bool:
@@ -57,11 +62,36 @@ class Stale(msgspec.Struct, frozen=True):
         return self.herd_id == other.herd_id and (inside or other.is_empty)
 
 
+def merge_spans(spans: Iterable[Stale], gap_us: int) -> list[Stale]:
+    """Join each herd's spans that are at most a gap apart, and leave out empty ones."""
+    merged: list[Stale] = []
+    for span in sorted(
+        (each for each in spans if not each.is_empty), key=lambda each: (each.herd_id, each.start_us)
+    ):
+        if merged and (last := merged[-1]).herd_id == span.herd_id and span.start_us <= last.end_us + gap_us:
+            merged[-1] = Stale(span.herd_id, last.start_us, max(last.end_us, span.end_us))
+        else:
+            merged.append(Stale(span.herd_id, span.start_us, span.end_us))
+    return merged
+
+
 class Revision(msgspec.Struct, frozen=True):
     """The commit's rows take account of the archive as of an earlier commit, within a span."""
 
     span: Stale
     as_of: int
+    # A live engine's hours up to this time look back on data that it has not seen.
+    tainted_until_us: int | None = None
+    flagged: dict[str, int] = {}
+
+
+class Collar(NamedTuple):
+    """The ids that a row came with."""
+
+    herd_id: str
+    animal_id: str
+    device_id: str | None
+    species: str | None
 
 
 class Commit(msgspec.Struct, omit_defaults=True):
@@ -72,6 +102,11 @@ class Commit(msgspec.Struct, omit_defaults=True):
     revision: Revision | None = None
     # The files that this commit archives, by fingerprint, with the spans that they hold.
     sources: dict[str, list[Stale]] = {}
+    # Collars that are new under a herd of the archive, and the commit whose roster put the rows there.
+    collars: dict[str, list[Collar]] = {}
+    roster_number: int = 0
+    # The roster from this commit on.
+    roster: Roster | None = None
 
 
 class _Identity(msgspec.Struct):
@@ -108,9 +143,16 @@ class Store:
     def commit_at(self, number: int) -> Commit:
         return _read(self._commit_path(number), Commit)
 
-    def commits(self, after: int = 0) -> Iterator[tuple[int, Commit]]:
-        for number in range(after + 1, self.head() + 1):
+    def commits(self, after: int = 0, until: int | None = None) -> Iterator[tuple[int, Commit]]:
+        for number in range(after + 1, (self.head() if until is None else until) + 1):
             yield number, self.commit_at(number)
+
+    def roster_as_of(self, number: int) -> tuple[int, Roster]:
+        """The roster in force at a commit, and the number of the commit that holds it; 0 for none."""
+        for earlier in range(number, 0, -1):
+            if (roster := self.commit_at(earlier).roster) is not None:
+                return earlier, roster
+        return 0, Roster()
 
     def append(self, commit: Commit, after: int, conflicts: Callable[[Commit], bool] | None = None) -> int:
         """Add a commit and return its number, unless one that came since `after` conflicts with it."""

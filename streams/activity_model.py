@@ -6,11 +6,14 @@ from functools import cached_property
 import numpy as np
 
 from herdstream.models.activity import STATES, Classifier
-from herdstream.models.kernel import Bools
+from herdstream.models.kernel import Bools, Floats32
+from herdstream.models.resampling import RATE_HZ
 from herdstream.records.errors import HerdstreamError
 from herdstream.records.observations import SIMULATED_PREFIX
 from herdstream.records.registry import Registry
 
+# Not 2 itself, at which rounding would decide.
+MAX_RATE_RATIO = 2.1
 GRAZING_WORDS = ("graz", "forag", "feed", "eat", "brows")
 RESTING_WORDS = ("rest", "lying", "stand", "idle", "rumin", "sleep")
 
@@ -20,6 +23,8 @@ class ActivityModel:
     version: str
     classifier: Classifier | None = None
     trained_on_simulation: bool = False
+    # The lowest and highest source rates that it was trained on.
+    rates_hz: tuple[float, float] = (0, RATE_HZ)
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -37,6 +42,13 @@ class ActivityModel:
     def _begin_with(self, words: tuple[str, ...]) -> Bools:
         return np.array([name.casefold().startswith(words) for name in self.classes])
 
+    def suits(self, rate_hz: Floats32) -> Bools:
+        """Whether windows hold about the same band of frequencies as those it was trained on."""
+        lowest_hz, highest_hz = (min(each, RATE_HZ) for each in self.rates_hz)
+        return (rate_hz * MAX_RATE_RATIO >= lowest_hz) & (
+            np.minimum(rate_hz, RATE_HZ) <= highest_hz * MAX_RATE_RATIO
+        )
+
     def for_herd(self, herd_id: str) -> "ActivityModel":
         """A model of simulated animals says nothing about real ones."""
         return LABEL_FREE if self.trained_on_simulation and not herd_id.startswith(SIMULATED_PREFIX) else self
@@ -50,6 +62,8 @@ def load_activity_model(registry: Registry, version: str | None) -> ActivityMode
         return LABEL_FREE
     arrays, description = registry.load(version)
     try:
-        return ActivityModel(version, Classifier.from_arrays(arrays), description["simulated"])
+        return ActivityModel(
+            version, Classifier.from_arrays(arrays), description["simulated"], tuple(description["rates_hz"])
+        )
     except (KeyError, ValueError) as error:
         raise HerdstreamError(f"model {version} does not fit this release's features: {error}") from None

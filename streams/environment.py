@@ -9,9 +9,11 @@ import pyarrow as pa
 
 from herdstream.models.flags import flag_time
 from herdstream.models.kernel import Floats
-from herdstream.models.online_environment import OnlineEnvironment
+from herdstream.models.online_environment import MAX_VARIABLES, OnlineEnvironment
 from herdstream.models.units import BEGINNING_US, DAY_US, HOUR_US, floor_to
 from herdstream.records import arrays
+from herdstream.records.identity import Resolver
+from herdstream.records.observations import NO_HERD
 from herdstream.records.store import Stale
 from herdstream.streams.hours import CONDITIONS
 from herdstream.streams.output import Output
@@ -19,7 +21,6 @@ from herdstream.streams.output import Output
 # A measurement can be entered this long after it was taken and still meet its hour.
 MEMORY_US = 14 * DAY_US
 MAX_WAITING = 100_000
-MAX_VARIABLES = 100
 
 
 class Measurement(NamedTuple):
@@ -27,6 +28,8 @@ class Measurement(NamedTuple):
     variable: str
     value: float
     paddock: str
+    # It named no herd, so it counts only if this herd was in the paddock.
+    by_paddock: bool
 
 
 @dataclass
@@ -34,6 +37,8 @@ class Environment:
     learner: OnlineEnvironment = field(default_factory=OnlineEnvironment)
     # The herd's CONDITIONS in recent hours.
     conditions: dict[int, Floats] = field(default_factory=dict)
+    # The herd's centre in recent hours, as lon and lat.
+    centres: dict[int, tuple[float, float]] = field(default_factory=dict)
     waiting: set[Measurement] = field(default_factory=set)
     # Recently learnt, so that one sent twice counts once.
     learnt: set[Measurement] = field(default_factory=set)
@@ -41,29 +46,36 @@ class Environment:
     def admit(self, table: pa.Table, output: Output) -> None:
         columns = [
             arrays.times_us(table).tolist(),
-            *(table[name].to_pylist() for name in ("variable", "value", "paddock")),
+            *(table[name].to_pylist() for name in ("variable", "value", "paddock", "herd_id")),
         ]
         new = {
-            Measurement(time_us, variable, value, paddock or "")
-            for received_us, time_us, variable, value, paddock in zip(
+            Measurement(time_us, variable, value, paddock or "", herd_id == NO_HERD)
+            for received_us, time_us, variable, value, paddock, herd_id in zip(
                 arrays.times_us(table, "received_at").tolist(), *columns, strict=True
             )
             if value is not None and math.isfinite(value) and not flag_time(time_us, received_us)
         } - self.learnt
         newest_hour_us = max(self.conditions, default=BEGINNING_US)
-        if any(each.time_us < newest_hour_us + HOUR_US for each in new):
+        if output.herd_id == NO_HERD or any(each.time_us < newest_hour_us + HOUR_US for each in new):
             output.stale.append(Stale(output.herd_id))
         self.waiting |= {each for each in new if each.time_us >= newest_hour_us - MEMORY_US}
         if len(self.waiting) > MAX_WAITING:
             self.waiting = set(sorted(self.waiting)[-MAX_WAITING // 2 :])
 
-    def close_hour(self, start_us: int, conditions: dict[str, float], output: Output | None) -> None:
+    def close_hour(
+        self, start_us: int, conditions: dict[str, float], resolver: Resolver, output: Output
+    ) -> None:
         """Learn from what was measured before the hour, then estimate it.
 
         So no estimate has seen a measurement of its own hour, and each can be scored against it.
         """
+        if conditions.get("lon") is not None and math.isfinite(conditions["lon"]):
+            self.centres[start_us] = conditions["lon"], conditions["lat"]
         known = set(self.learner.variables())
         for each in sorted(each for each in self.waiting if each.time_us < start_us + HOUR_US):
+            if each.by_paddock and not self._was_in_paddock(each, resolver):
+                self.waiting.remove(each)
+                continue
             if len(known) < MAX_VARIABLES:
                 known.add(each.variable)
             if each.time_us < start_us:
@@ -76,12 +88,24 @@ class Environment:
         self.conditions[start_us] = np.array([conditions.get(name) for name in CONDITIONS], float)
         while (oldest_us := next(iter(self.conditions))) < start_us - MEMORY_US - DAY_US:
             del self.conditions[oldest_us]
+            self.centres.pop(oldest_us, None)
         self.learnt = {each for each in self.learnt if each.time_us >= start_us - MEMORY_US}
-        if output and known:
+        if known:
             features = self._features(start_us)
             for variable in sorted(known):
                 estimate = self.learner.estimate(variable, features)
                 output.add_herd_row("environment", start_us, {"variable": variable} | estimate._asdict())
+
+    def _was_in_paddock(self, measurement: Measurement, resolver: Resolver) -> bool:
+        """By the herd's centre in the measurement's hour, or else in its last hour with fixes within a day."""
+        hour_us = floor_to(measurement.time_us, HOUR_US)
+        centres = (
+            self.centres[at_us]
+            for at_us in range(hour_us, hour_us - DAY_US, -HOUR_US)
+            if at_us in self.centres
+        )
+        centre = next(centres, None)
+        return centre is not None and resolver.is_in_paddock(measurement.paddock, *centre)
 
     def _features(self, hour_us: int) -> dict[str, float]:
         angle = 2 * math.pi * (hour_us % DAY_US) / DAY_US

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from herdstream.models.activity_features import FEATURE_NAMES
-from herdstream.models.geodesy import LocalPlane
+from herdstream.models.geodesy import centre_of
 from herdstream.models.kernel import Floats, Floats32, Ints
 from herdstream.models.moments import Moments
 from herdstream.models.neighbour_features import NEIGHBOUR_FEATURE_NAMES
@@ -42,6 +42,8 @@ Variables = dict[str, Floats]
 @dataclass
 class Hour:
     model: str | None = None
+    # Of the herd's fixes, as lon and lat. It is set when the hour closes.
+    centre: list[float] = field(default_factory=lambda: [np.nan, np.nan])
     windows_by_class: dict[str, Ints] = field(default_factory=dict)
     windows: Moments = field(default_factory=lambda: Moments.of(len(WINDOW_VARIABLES)))
     neighbours: Moments = field(default_factory=lambda: Moments.of(len(NEIGHBOUR_FEATURE_NAMES)))
@@ -61,7 +63,10 @@ class Hour:
                 f"share_{name}": count / np.where(windows, windows, np.nan) for name, count in counts.items()
             }
         if len(path.time_us):
-            path_m = LocalPlane(path.values, tracks.planar).to_metres(path.values)
+            firsts = path.values[np.minimum(path.offsets[:-1], len(path.values) - 1)]
+            path_m = tracks.in_metres(path, firsts)
+            if not tracks.planar:
+                self.centre = centre_of(path.values, planar=False).tolist()
             features = path_features(path.offsets, (path.time_us - start_us) / SECOND_US, path_m, -np.inf)
             found |= zip(PATH_FEATURE_NAMES, features.T, strict=True)
         for prefix, names, moments in (
@@ -107,7 +112,13 @@ class Hours:
             self._hour(start_us)
 
     def add_windows(
-        self, windows: Windows, codes: Ints, features: Floats32, model: ActivityModel, output: Output
+        self,
+        windows: Windows,
+        codes: Ints,
+        features: Floats32,
+        model: ActivityModel,
+        active_version: str,
+        output: Output,
     ) -> None:
         self.notice(windows.start_us, output)
         animal, animals, classes = windows.animal, len(output.animal_ids), len(model.classes)
@@ -115,7 +126,7 @@ class Hours:
         values = np.column_stack([grazing, model.is_resting[codes], features[:, _VEDBA]])
         for start_us, rows in _rows_by(windows.start_us, HOUR_US):
             if hour := self._hour(start_us):
-                hour.model = model.version
+                hour.model = active_version
                 counts = np.bincount(codes[rows] * animals + animal[rows], minlength=classes * animals)
                 for name, count in zip(model.classes, counts.reshape(classes, animals), strict=True):
                     hour.windows_by_class[name] = _added(hour.windows_by_class.get(name), count)
@@ -155,6 +166,7 @@ class Hours:
                 conditions[start_us] = {
                     name: _mean(variables.get(source), animal) for name, source in CONDITIONS.items()
                 }
+                conditions[start_us] |= zip(("lon", "lat"), hour.centre, strict=True)
                 output.add_herd_row(
                     "herd_hourly",
                     start_us,

@@ -1,26 +1,32 @@
 """Files and data frames into the archive: all of them in one commit, or none."""
 
+import contextlib
 import hashlib
 import logging
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
-from herdstream.models.units import END_US
+import msgspec
+import numpy as np
+
+from herdstream.models.units import DAY_US, END_US
 from herdstream.records import arrays
 from herdstream.records.draft import Draft
 from herdstream.records.errors import InputError
-from herdstream.records.observations import NO_HERD
+from herdstream.records.identity import collars_by_herd
+from herdstream.records.observations import NO_HERD, Observations
 from herdstream.records.reading import Reader, ReadOptions
 from herdstream.records.results import archived
+from herdstream.records.roster import Deployment, Roster, by_device
+from herdstream.records.site_roster import checked_reference
 from herdstream.records.snapshot import Snapshot
-from herdstream.records.store import FORMAT, Commit, Stale, Store
+from herdstream.records.store import FORMAT, Collar, Commit, Stale, Store, Superseded, merge_spans
 from herdstream.streams.log import now_us
 from herdstream.streams.progress import OnProgress
-from herdstream.streams.recompute import merge_spans
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -28,77 +34,146 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 Source: TypeAlias = "Path | pd.DataFrame"
+UNKNOWN_COLLARS_NAMED = 10
 
 
 class Imported(NamedTuple):
     spans: list[Stale]
-    formats: list[str]
+    readers: list[Reader]
     notes: list[str]
+
+    @property
+    def formats(self) -> list[str]:
+        return [reader.format for reader in self.readers]
+
+
+def update_roster(store: Store, site: Roster | None, imported: Sequence[Deployment] = ()) -> None:
+    """Store a site's roster, or deployments from reference data, if that changes anything."""
+    while site is not None or imported:
+        head = store.head()
+        stored = store.roster_as_of(head)[1]
+        kept = by_device(stored.imported_deployments) | by_device(imported)
+        roster = msgspec.structs.replace(site or stored, imported_deployments=tuple(chain(*kept.values())))
+        with contextlib.suppress(Superseded):
+            if roster != stored:
+                store.append(Commit(FORMAT, roster=roster), head, lambda other: other.roster is not None)
+            return
+
+
+class _Import:
+    """The rows of several sources on their way to one commit."""
+
+    def __init__(self, store: Store) -> None:
+        self.before = Snapshot(store)
+        self.draft = Draft(store, sort_by_time=True)
+        self.sources: dict[str, list[Stale]] = {}
+        self.collars: defaultdict[str, set[Collar]] = defaultdict(set)
+        self.spans: list[Stale] = []
+
+    def add(self, source: Source, reader: Reader, on_share: Callable[[float], None]) -> list[str]:
+        """Returns notes on the source."""
+        chunks = iter(reader)
+        first = next(chunks, {})
+        fingerprint = _fingerprint(source, first)
+        known = self.before.sources.get(fingerprint, self.sources.get(fingerprint))
+        as_received: list[Stale] = []
+        for chunk in chain([first], chunks):
+            as_received += [
+                span for herd_id, tables in arrays.by_herd(chunk).items() for span in _spans(herd_id, tables)
+            ]
+            herds = self.before.census.resolver.route(arrays.stamp(chunk, now_us()))
+            for herd_id, collars in self.before.census.admit(collars_by_herd(herds)).items():
+                self.collars[herd_id] |= collars
+            for herd_id, tables in herds.items():
+                self.spans += _spans(herd_id, tables)
+                for kind, table in tables.items() if known is None else ():
+                    self.draft.add(archived(kind), herd_id, table)
+            self.draft.spill()
+            on_share(reader.fraction_read)
+        # It does not depend on how the source was cut into chunks, nor on the day on which it is read.
+        outline = merge_spans(as_received, END_US // 2)
+        notes = list(reader.notes)
+        if Stale(NO_HERD) in as_received and not self.before.census.resolver.roster.paddocks:
+            notes.append(
+                "Measurements with a paddock and no herd teach no model until the site has paddocks."
+            )
+        if known is None:
+            self.sources[fingerprint] = outline
+        elif known == outline:
+            notes.append("It is already in the archive, and was not added again.")
+        else:
+            raise InputError(
+                f"{reader.name} is already in the archive, read with another time zone or herd. "
+                "Its rows would count twice: use a new data directory"
+            )
+        return notes
+
+    def commit(self) -> None:
+        marks = [msgspec.structs.replace(span, reclassify=True) for span in merge_spans(self.spans, 0)]
+        commit = Commit(
+            FORMAT,
+            self.draft.write(),
+            stale=marks + list({span for span in self.spans if span.is_empty}),
+            sources=self.sources,
+            collars={herd_id: list(collars) for herd_id, collars in self.collars.items() if collars},
+            roster_number=self.before.census.roster_number,
+        )
+        self.before.store.append(
+            commit, self.before.number, lambda other: not self.sources.keys().isdisjoint(other.sources)
+        )
+
+    def unknown_collars(self) -> list[str]:
+        timelines = (self.before.census.resolver.timeline(collar) for collar in chain(*self.collars.values()))
+        return sorted(
+            {each.wearers[0].animal_id for each in timelines if each.wearers[0].standing == "unknown"}
+        )
 
 
 def import_sources(
     store: Store, sources: Sequence[Source], options: ReadOptions, on_progress: OnProgress
 ) -> Imported:
-    """A source that the archive already holds is not archived again."""
+    """Archive sources and mark their spans for recomputation. One that the archive holds is not added again."""
     if not sources:
         raise InputError("no files were given")
-    before = Snapshot(store)
-    draft = Draft(store, sort_by_time=True)
-    new: dict[str, list[Stale]] = {}
-    imported = Imported([], [], [])
+    update_roster(store, options.site.roster)
+    work = _Import(store)
+    readers: list[Reader] = []
+    deployments: list[Deployment] = []
     noted: defaultdict[str, list[str]] = defaultdict(list)
     try:
-        for place, source in enumerate(sources):
+        for source in sources:
             reader = Reader(source, options)
-            fingerprint = _fingerprint(source)
-            known = before.sources.get(fingerprint, new.get(fingerprint))
-            spans = []
-            for observations in reader:
-                for herd_id, tables in arrays.by_herd(arrays.stamp(observations, now_us())).items():
-                    for kind, table in tables.items():
-                        spans += (
-                            [Stale(herd_id)]
-                            if kind == "measurements"
-                            else _spans(herd_id, arrays.times_us(table))
-                        )
-                        if known is None:
-                            draft.add(archived(kind), herd_id, table)
-                draft.spill()
-                on_progress("Reading", (place + reader.fraction_read) / len(sources))
-            spans = _outline(spans)
-            if known is None:
-                new[fingerprint] = spans
-            elif known != spans:
-                raise InputError(
-                    f"{reader.name} is already in {store.root}, read with another time zone or herd. "
-                    "Its rows would count twice: use a new data directory"
-                )
-            notes = [
-                *reader.notes,
-                *["It is already in the archive, and was not added again."] * (known is not None),
-            ]
-            if Stale(NO_HERD) in spans:
-                notes.append(
-                    "Measurements with a paddock and no herd are kept but teach no model; give --herd."
-                )
-            for note in notes:
+            for note in work.add(
+                source, reader, lambda share: on_progress("Reading", (len(readers) + share) / len(sources))
+            ):
                 noted[note].append(reader.name)
-            imported.spans.extend(spans)
-            imported.formats.append(reader.format)
-        if new:
-            commit = Commit(FORMAT, draft.write(), sources=new)
-            store.append(commit, before.number, lambda other: not new.keys().isdisjoint(other.sources))
+            deployments += checked_reference(reader.deployments, reader.name)
+            readers.append(reader)
+        deployments = checked_reference(deployments, "the reference files")
+        work.commit()
+    except Superseded:
+        # The same file came by another way meanwhile.
+        work.draft.discard()
+        return import_sources(store, sources, options, on_progress)
     except Exception:
-        draft.discard()
+        work.draft.discard()
         raise
-    for note, names in noted.items():
-        others = f" and {len(names) - 1} more" if len(names) > 1 else ""
-        imported.notes.append(f"{names[0]}{others}: {note}")
-        log.info("%s", imported.notes[-1])
-    return imported
+    update_roster(store, None, deployments)
+    notes = [
+        f"{names[0]}{f' and {len(names) - 1} more' * (len(names) > 1)}: {note}"
+        for note, names in noted.items()
+    ]
+    if not deployments and (unknown := work.unknown_collars()):
+        named = ", ".join(map(repr, unknown[:UNKNOWN_COLLARS_NAMED])) + ", …" * (
+            len(unknown) > UNKNOWN_COLLARS_NAMED
+        )
+        notes.append(f"Not in the site file, and kept under their own ids: {named}.")
+    for note in notes:
+        log.info("%s", note)
+    return Imported(work.spans, readers, notes)
 
 
-@contextmanager
+@contextlib.contextmanager
 def staged(
     sources: Sequence[Source], options: ReadOptions, on_progress: OnProgress
 ) -> Iterator[tuple[Snapshot, Imported]]:
@@ -109,29 +184,30 @@ def staged(
         yield Snapshot(store), imported
 
 
-def _spans(herd_id: str, time_us: arrays.Times) -> list[Stale]:
-    timed = time_us < END_US
-    return [
-        Stale(herd_id, int(part.min()), int(part.max()) + 1)
-        for part in (time_us[timed], time_us[~timed])
-        if len(part)
-    ]
+def _spans(herd_id: str, observations: Observations) -> Iterator[Stale]:
+    """Rows from the future or with no time get spans of their own, so that they stretch no other."""
+    for kind, table in observations.items():
+        if kind == "measurements":
+            yield Stale(herd_id)
+            continue
+        time_us = arrays.times_us(table)
+        parts = [time_us]
+        if time_us.max() > (soon_us := now_us() + DAY_US):
+            era = np.searchsorted([soon_us, END_US], time_us, "right")
+            parts = [time_us[era == each] for each in np.unique(era)]
+        yield from (Stale(herd_id, int(part.min()), int(part.max()) + 1) for part in parts)
 
 
-def _outline(spans: list[Stale]) -> list[Stale]:
-    """Per herd: its timed rows, its rows with no time, and its measurements. It does not depend on chunk sizes."""
-    merged = merge_spans(spans, END_US // 2)
-    return merged + [Stale(herd_id) for herd_id in sorted({span.herd_id for span in spans if span.is_empty})]
-
-
-def _fingerprint(source: Source) -> str:
+def _fingerprint(source: Source, first_chunk: Observations) -> str:
+    """The content, and the first animal, whose id can come from the file's name."""
     if isinstance(source, Path):
         with source.open("rb") as file:
             digest = hashlib.file_digest(file, "sha256")
-        # The name counts, since it can be the animal's id.
-        digest.update(source.name.encode(errors="replace"))
-        return digest.hexdigest()
-    from pandas.util import hash_pandas_object
+    else:
+        from pandas.util import hash_pandas_object
 
-    rows = hash_pandas_object(source, index=False).to_numpy()
-    return hashlib.sha256(rows.tobytes() + repr(list(source.columns)).encode()).hexdigest()
+        rows = hash_pandas_object(source, index=False).to_numpy()
+        digest = hashlib.sha256(rows.tobytes() + repr(list(source.columns)).encode())
+    animals = {table["animal_id"][0].as_py() for kind, table in first_chunk.items() if kind != "measurements"}
+    digest.update(min(animals, default="").encode())
+    return digest.hexdigest()

@@ -1,23 +1,29 @@
 """Writes to the log: observations as they arrive, and the ticks that carry the clock and the active models."""
 
+import dataclasses
 import logging
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
 import msgspec
 
-from herdstream.records import arrays, messages
-from herdstream.records.errors import InputError
+from herdstream.records import messages
+from herdstream.records.collars import Census
+from herdstream.records.errors import HerdstreamError, InputError
+from herdstream.records.identity import collars_by_herd
 from herdstream.records.json_rows import Rejection
 from herdstream.records.messages import DEAD_LETTER_BYTES, DeadLetter, Frame, Tick
-from herdstream.records.observations import Observations
+from herdstream.records.observations import NO_HERD, Observations
 from herdstream.records.reading import ReadOptions
 from herdstream.records.registry import Registry
 from herdstream.records.store import Store
-from herdstream.streams.log import Log, Unavailable, now_us
+from herdstream.streams.importing import update_roster
+from herdstream.streams.log import Log, now_us
 from herdstream.streams.reviser import Reviser
+from herdstream.streams.site_watch import SiteWatch
 
 log = logging.getLogger(__name__)
 
@@ -31,10 +37,16 @@ class Ingest:
         self.log = target
         self.store, self.options = store, options
         self._registry = Registry(store)
+        self._site_watch = SiteWatch(options.site)
+        self._census, self._census_until = Census(), 0
+        # By played herd, the herds that the roster has sent its rows to.
+        self._played_into: defaultdict[str, set[str]] = defaultdict(set)
+        self._roster_to_store = options.site.roster
         self._announced_models: dict[str, str] | None = None
         self._tick_failure: str | None = None
-        self._ticking = threading.Lock()
+        self._ticking, self._counting = threading.Lock(), threading.Lock()
         self._closing = threading.Event()
+        self._follow_site()
         self._reviser = Reviser(store)
         self._ticker = threading.Thread(target=self._keep_time, name="ticker")
         self._ticker.start()
@@ -42,17 +54,38 @@ class Ingest:
     def _keep_time(self) -> None:
         while not self._closing.wait(TICK_INTERVAL_S):
             try:
+                self._follow_site()
                 self._tick()
                 self._tick_failure = None
-            except (Unavailable, OSError) as error:
+            except (HerdstreamError, OSError) as error:
                 if not self._tick_failure:
                     log.error("%s", error)
                 self._tick_failure = str(error)
 
+    def _follow_site(self) -> None:
+        """Take up a changed site file, and rosters that other processes have stored."""
+        if site := self._site_watch.changed():
+            self.options, self._roster_to_store = dataclasses.replace(self.options, site=site), site.roster
+        update_roster(self.store, self._roster_to_store)
+        self._roster_to_store = None
+        for number, commit in self.store.commits(self._census_until):
+            with self._counting:
+                self._census.include(number, commit)
+            self._census_until = number
+
     def _tick(self, *, flush: bool = False) -> dict[str, int]:
         with self._ticking:
             models = self._registry.active()
-            offsets = self.log.broadcast(messages.encode(Tick(clock_us=now_us(), models=models, flush=flush)))
+            offsets = self.log.broadcast(
+                messages.encode(
+                    Tick(
+                        clock_us=now_us(),
+                        models=models,
+                        roster_number=self._census.roster_number,
+                        flush=flush,
+                    )
+                )
+            )
             self._announced_models = models
             return offsets
 
@@ -62,16 +95,35 @@ class Ingest:
             self._tick()
         self.log.append(keyed)
 
+    def _route(self, observations: Observations) -> dict[str, Observations]:
+        herds = self._census.resolver.route(observations)
+        collars = collars_by_herd(herds)
+        with self._counting:
+            self._census.admit(collars)
+        return herds
+
+    def _frames(
+        self, herds: dict[str, Observations], played_until_us: int | None = None
+    ) -> list[tuple[str, bytes]]:
+        keyed = [
+            (herd_id, frame)
+            for herd_id, tables in herds.items()
+            for frame in messages.pack(herd_id, tables, now_us(), played_until_us)
+        ]
+        for herd_id, frame in keyed:
+            if herd_id == NO_HERD:
+                self.log.broadcast(
+                    messages.encode(msgspec.structs.replace(messages.decode(frame), copy=True))
+                )
+        return keyed
+
     def dead_letter(self, reason: str, message: bytes) -> None:
         """Keep input that cannot be used, with the reason."""
         self._append([_dead_letter(reason, message)])
 
     def accept(self, observations: Observations, rejections: Sequence[Rejection] = ()) -> dict[str, Any]:
         """Put live observations in the log, and rejected rows among the dead letters. Returns a reply."""
-        herds = arrays.by_herd(observations)
-        keyed = [
-            (herd, frame) for herd, tables in herds.items() for frame in messages.pack(herd, tables, now_us())
-        ]
+        keyed = self._frames(self._route(observations))
         listed, rest = rejections[:REJECTIONS_LISTED], rejections[REJECTIONS_LISTED:]
         keyed += [_dead_letter(f"row {each.row}: {each.reason}", each.text.encode()) for each in listed]
         lines = "".join(f"{each.text}\n" for each in rest).encode()
@@ -92,10 +144,19 @@ class Ingest:
             if not isinstance(frame, Frame):
                 raise InputError("the message is not a frame")
             observations = messages.unpack(frame)
+            herds = self._route(observations)
+            keyed = self._frames(herds, frame.played_until_us)
         except InputError as error:
             self.dead_letter(str(error), body)
             raise
-        self._append([(frame.herd_id, messages.encode(msgspec.structs.replace(frame, received_us=now_us())))])
+        if frame.played_until_us is not None:
+            self._played_into[frame.herd_id].update(herds or [frame.herd_id])
+        if frame.last:
+            keyed += [
+                (herd_id, messages.ending(herd_id, now_us()))
+                for herd_id in self._played_into.pop(frame.herd_id, ())
+            ]
+        self._append(keyed)
         return {"accepted": sum(map(len, observations.values()))}
 
     def flush(self, timeout_s: float) -> dict[str, Any]:

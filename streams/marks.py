@@ -1,12 +1,13 @@
 """The engine's herd stage: at each mark, the group measures, the GPS features and the correlation."""
 
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
 from herdstream.models import alignment
 from herdstream.models.alignment import Cadence
-from herdstream.models.geodesy import LocalPlane
+from herdstream.models.geodesy import around_centre_m, centre_of, metres_from
 from herdstream.models.group_measures import group_measures, headings
 from herdstream.models.kernel import Floats, Ints
 from herdstream.models.neighbour_features import neighbour_features
@@ -118,10 +119,18 @@ class Marks:
         present = np.flatnonzero(~np.isnan(positions[-1, :, 0]))
         if not len(present):
             return False
-        plane = LocalPlane(positions[-1], tracks.planar)
-        track_m = plane.to_metres(positions.reshape(-1, 2)).reshape(positions.shape)
+        # Each animal's movement is measured from its own last position, and the herd's shape from its centre.
+        known = ~np.isnan(positions[:, :, 0])
+        animal = np.arange(known.shape[1])
+        origins = positions[len(known) - 1 - known[::-1].argmax(axis=0), animal]
+        moves_m = metres_from(origins, positions.reshape(-1, 2), tracks.planar, np.tile(animal, len(known)))
+        social = np.where(tracks.solitary[:, None], np.nan, positions[-1])
+        together = np.flatnonzero(~np.isnan(social[:, 0]))
+        centre = centre_of(social if len(together) else positions[-1], tracks.planar)
+        track_m = moves_m.reshape(positions.shape) + around_centre_m(origins, tracks.planar, centre)
+        track_m[:, tracks.solitary] = np.nan
         trail = fixes.between(mark_us - _trail_us(cadence.step_us), mark_us + 1)
-        trail_m = plane.to_metres(trail.values)
+        trail_m = tracks.in_metres(trail, positions[-1])
         neighbours = neighbour_features(track_m[-1])
         paths: Floats = np.full((trail.animals, len(PATH_FEATURE_NAMES)), np.nan)
         if cadence.fast:
@@ -136,16 +145,16 @@ class Marks:
             anchor_us // SECOND_US,
             mark_us / SECOND_US,
             step_s,
-            positions[-1],
-            plane.to_metres,
+            social,
+            partial(metres_from, planar=tracks.planar),
             fix_times_s=fix_times_s,
         )
-        if len(present) > 1:
+        if len(together) > 1:
             measures = group_measures(
                 track_m,
-                headings(trail.offsets, trail_m, track_m[-1]),
+                headings(trail.offsets, trail_m, 0 * social),
                 (mark_us - since_us) / SECOND_US,
-                float(neighbours[present, 0].mean()),
+                float(neighbours[together, 0].mean()),
             )
             output.add_herd_row("herd", mark_us, measures._asdict() | {"step_s": step_s})
             if estimate:

@@ -6,22 +6,21 @@ import numpy as np
 import pyarrow as pa
 
 from herdstream.models.activity import label_free_states
-from herdstream.models.activity_features import FEATURE_NAMES, Context, window_features
-from herdstream.models.flag_reasons import Flag
-from herdstream.models.flags import MERGE_FLAGS, PLAUSIBLE_RESULTANT_M_S2, Flags, flag_samples
+from herdstream.models.activity_features import Context, window_features
+from herdstream.models.flags import MERGE_FLAGS, Flags, flag_samples
 from herdstream.models.kernel import Bools, Ints
-from herdstream.models.resampling import GAP_US, WINDOW_US, Windows, cut_windows
+from herdstream.models.resampling import GAP_US, WINDOW_US, cut_windows
 from herdstream.models.series import Series, grown, sort_rows
 from herdstream.models.units import BEGINNING_US, SECOND_US
+from herdstream.models.window_flags import WindowCheck
 from herdstream.records import arrays
-from herdstream.streams.activity_model import ActivityModel
+from herdstream.streams.activity_model import LABEL_FREE, ActivityModel
 from herdstream.streams.hours import Hours
-from herdstream.streams.output import Output, WindowFeatures
+from herdstream.streams.output import Output, Rows, WindowFeatures
 from herdstream.streams.tracks import Tracks
 
 # A live collar that has sent nothing for this long has ended its burst.
 SILENCE_US = 5 * SECOND_US
-_RESULTANT = FEATURE_NAMES.index("xyz_mean")
 
 
 def _no_times() -> Ints:
@@ -32,6 +31,8 @@ def _no_times() -> Ints:
 class Motion:
     samples: Series = field(default_factory=lambda: Series.empty(3, np.float32))
     context: Context = field(default_factory=Context)
+    check: WindowCheck = field(default_factory=WindowCheck)
+    two_axes: Bools = field(default_factory=lambda: np.empty(0, bool))
     done_until_us: Ints = field(default_factory=_no_times)
     # When each animal's run counts as ended: by the clock if live, in event time if played.
     silent_after_us: Ints = field(default_factory=_no_times)
@@ -39,14 +40,19 @@ class Motion:
     next_silence_us: int | None = None
     has_new_samples: bool = False
 
-    def admit(self, table: pa.Table, animal: Ints, live_clock_us: int | None, output: Output) -> Ints:
+    def admit(self, rows: Rows, live_clock_us: int | None, output: Output) -> Ints:
         """Flag new samples and keep the good ones. Returns their times."""
-        animals = len(output.animal_ids)
+        table, animal, animals = rows.table, rows.animal, len(output.animal_ids)
         time_us = arrays.times_us(table)
         values = arrays.numbers(table, "acc_x", "acc_y", "acc_z")
-        flags = flag_samples(time_us, arrays.times_us(table, "received_at"), values)
+        flags = rows.doubted(flag_samples(time_us, arrays.times_us(table, "received_at"), values))
         self.done_until_us = grown(self.done_until_us, animals, BEGINNING_US)
         self.silent_after_us = grown(self.silent_after_us, animals, BEGINNING_US)
+        self.two_axes = grown(self.two_axes, animals)
+        if "two_axes" in table.column_names:
+            self.two_axes[animal] = table["two_axes"].fill_null(False).to_numpy()
+        elif self.two_axes.any():
+            self.two_axes[animal] = False
         open_from_us = self._open_from_us()
         order = sort_rows(animal, time_us, flags == 0, animals)
         verdicts = self.samples.merge(order, animal, time_us, values, animals)
@@ -82,40 +88,45 @@ class Motion:
         silent = self.silent_after_us < now_us
         self.next_silence_us = None if silent.all() else int(self.silent_after_us[~silent].min())
         self.has_new_samples = False
+        raw = self.samples.values
         windows, self.samples = cut_windows(self.samples, self.done_until_us, silent)
-        if len(windows.animal):
-            self._classify(windows, model, tracks, hours, output)
-
-    def _classify(
-        self, windows: Windows, model: ActivityModel, tracks: Tracks, hours: Hours, output: Output
-    ) -> None:
+        if not len(windows.animal):
+            return
+        flags = self.check.flag(windows, raw, self.two_axes)
+        _report(output, windows.animal[flags > 0], windows.start_us[flags > 0], flags[flags > 0])
         features = window_features(windows.signal)
-        context = self.context.extend(windows.animal, windows.follows, features)
-        least, most = PLAUSIBLE_RESULTANT_M_S2
-        plausible: Bools = (features[:, _RESULTANT] >= least) & (features[:, _RESULTANT] <= most)
-        if not plausible.all():
-            flags = np.full(np.count_nonzero(~plausible), Flag.IMPLAUSIBLE_UNITS, np.uint8)
-            _report(output, windows.animal[~plausible], windows.start_us[~plausible], flags)
-            windows = Windows._make(column[plausible] for column in windows)
-            features, context = features[plausible], context[plausible]
-            if not plausible.any():
-                return
-        if model.classifier:
-            codes, confidence = model.classifier.predict(features, context)
-        else:
-            speed_m_s = tracks.recent_speed_m_s(windows.animal, windows.start_us + WINDOW_US)
-            codes, confidence = label_free_states(features, context, speed_m_s)
-        columns = {
-            "activity": arrays.texts(codes, model.classes),
-            "confidence": confidence,
-            "model": arrays.same_text(model.version, len(codes)),
-            "rate_hz": windows.rate_hz,
-        }
-        output.add_animal_rows("activity", windows.animal, windows.start_us, columns)
-        hours.add_windows(windows, codes, features, model, output)
-        if output.with_features:
-            output.window_features = WindowFeatures(windows, features, context)
+        found = WindowFeatures(
+            windows, features, self.context.extend(windows.animal, windows.follows, features)
+        )
+        three_axes = (flags == 0) & ~self.two_axes[windows.animal]
+        # A classifier has seen neither two axes nor rates far from its own. Label-free states need neither.
+        suited = three_axes & model.suits(windows.rate_hz)
+        for chosen, by in ((suited, model), ((flags == 0) & ~suited, LABEL_FREE)):
+            if chosen.any():
+                part = found.select(chosen)
+                codes = _classify(part, by, tracks, output)
+                hours.add_windows(part.windows, codes, part.features, by, model.version, output)
+        if output.with_features and three_axes.any():
+            output.window_features = found.select(three_axes)
+
+
+def _classify(found: WindowFeatures, model: ActivityModel, tracks: Tracks, output: Output) -> Ints:
+    windows, features, context = found
+    if model.classifier:
+        codes, confidence = model.classifier.predict(features, context)
+    else:
+        speed_m_s = tracks.recent_speed_m_s(windows.animal, windows.start_us + WINDOW_US)
+        codes, confidence = label_free_states(features, context, speed_m_s)
+    columns = {
+        "activity": arrays.texts(codes, model.classes),
+        "confidence": confidence,
+        "model": arrays.same_text(model.version, len(codes)),
+        "rate_hz": windows.rate_hz,
+    }
+    output.add_animal_rows("activity", windows.animal, windows.start_us, columns)
+    return codes
 
 
 def _report(output: Output, animal: Ints, time_us: Ints | pa.ChunkedArray, flags: Flags) -> None:
-    output.add_animal_rows("sample_flags", animal, time_us, {"flag": output.flag_column(flags)})
+    if len(flags):
+        output.add_animal_rows("sample_flags", animal, time_us, {"flag": output.flag_column(flags)})

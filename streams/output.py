@@ -7,25 +7,53 @@ import numpy as np
 import pyarrow as pa
 
 from herdstream.models.activity_features import FEATURE_NAMES
-from herdstream.models.flag_reasons import FLAG_NAMES
+from herdstream.models.flag_reasons import FLAG_NAMES, NOT_REAL
 from herdstream.models.flags import Flags
-from herdstream.models.kernel import Floats, Floats32, Ints
+from herdstream.models.kernel import Bools, Floats, Floats32, Ints
 from herdstream.models.neighbour_features import NEIGHBOUR_FEATURE_NAMES
 from herdstream.models.path_features import PATH_FEATURE_NAMES
 from herdstream.models.resampling import Windows
 from herdstream.records import arrays
 from herdstream.records.observations import TIME, Observations
 from herdstream.records.results import RESULTS
-from herdstream.records.store import Stale
+from herdstream.records.store import Collar, Stale
 
 _FLAG_NAMES = pa.array(FLAG_NAMES)
 GPS_FEATURE_NAMES = PATH_FEATURE_NAMES + NEIGHBOUR_FEATURE_NAMES
+
+
+class Rows(NamedTuple):
+    """A herd's own observations of one kind."""
+
+    table: pa.Table
+    animal: Ints
+    # Flags that the source or the roster has given.
+    doubts: Flags | None
+
+    def columns(self, *names: str) -> dict[str, pa.ChunkedArray]:
+        """Those of the named columns that the rows have."""
+        return {name: self.table[name] for name in names if name in self.table.column_names}
+
+    def doubted(self, flags: Flags) -> Flags:
+        """Flags with the doubts added. That a row has no real time or value is the plainer reason, and stays."""
+        if self.doubts is None:
+            return flags
+        return np.where(np.isin(flags, NOT_REAL) | (self.doubts == 0), flags, self.doubts)
 
 
 class WindowFeatures(NamedTuple):
     windows: Windows
     features: Floats32
     context: Floats32
+
+    def select(self, chosen: Bools) -> "WindowFeatures":
+        if chosen.all():
+            return self
+        return WindowFeatures(
+            Windows._make(column[chosen] for column in self.windows),
+            self.features[chosen],
+            self.context[chosen],
+        )
 
 
 class Output:
@@ -36,7 +64,10 @@ class Output:
         self.with_features = with_features
         self.window_features: WindowFeatures | None = None
         self.gps_features: list[tuple[Ints, Ints, Floats]] = []  # Animals, times and values, a mark each.
+        # What the engine took, as it came, and the collars that it came from.
         self.observations: Observations = {}
+        self.collars: list[Collar] = []
+        self.own_rows: dict[str, Rows] = {}
         self.stale: list[Stale] = []
         self.flag_counts: Counter[str] = Counter()
         self._tables: defaultdict[str, list[pa.Table]] = defaultdict(list)
@@ -94,6 +125,7 @@ class Output:
         for name, rows in self._rows.items():
             types = {field.name: field.type for field in RESULTS[name].schema}
             columns = dict.fromkeys(column for row in rows for column in row)
+            types |= {column: pa.float64() for column in columns if isinstance(rows[0].get(column), float)}
             tables[name] = pa.table(
                 {
                     column: pa.array([row.get(column) for row in rows], types.get(column), from_pandas=True)

@@ -5,7 +5,7 @@ A Faust agent and the embedded service both just hand it messages in order.
 
 import logging
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from concurrent.futures import Executor, Future
 from dataclasses import dataclass, field
 
@@ -14,18 +14,21 @@ import pyarrow as pa
 from herdstream.models.units import END_US
 from herdstream.records import arrays, messages
 from herdstream.records.checkpoint import dump_state, load_state
+from herdstream.records.collars import MAX_HERD_COLLARS, check_herd_count, check_herd_size
 from herdstream.records.draft import Draft
 from herdstream.records.errors import HerdstreamError, InputError
 from herdstream.records.files import unique_name, write_whole
+from herdstream.records.identity import Resolver, collars_by_herd
 from herdstream.records.messages import DEAD_LETTER_BYTES, DeadLetter, Frame, Tick
+from herdstream.records.observations import Observations
 from herdstream.records.registry import Registry
 from herdstream.records.results import RESULTS, archived, result
-from herdstream.records.store import FORMAT, Commit, Position, Stale, Store, Superseded
+from herdstream.records.store import FORMAT, Collar, Commit, Position, Stale, Store, Superseded, merge_spans
 from herdstream.streams.activity_model import LABEL_FREE, load_activity_model
 from herdstream.streams.commit_schedule import CommitSchedule
 from herdstream.streams.engine import HerdEngine
 from herdstream.streams.output import Output
-from herdstream.streams.recompute import merge_spans
+from herdstream.streams.rollover import doubt_rollovers
 from herdstream.streams.status import Status
 
 log = logging.getLogger(__name__)
@@ -42,6 +45,7 @@ class PartitionState:
     # The versions that the log has activated, and the activity model that could be loaded.
     models: dict[str, str] = field(default_factory=dict)
     activity_version: str | None = None
+    roster_number: int = 0
     counts: dict[str, dict[str, int]] = field(default_factory=dict)
 
 
@@ -58,9 +62,13 @@ class Partition:
             self.state = load_state((store.root / self._position.checkpoint).read_bytes(), PartitionState)
             self._load_model(self.state.activity_version)
         else:
-            self.state = PartitionState()
+            self.state = PartitionState(roster_number=store.roster_as_of(self._last_commit)[0])
             self._activate(self._registry.active())
+        self._resolver = self._load_roster(self.state.roster_number)
         self._draft = Draft(store)
+        # Collars that commits have named since this owner took over, and those that the next must name.
+        self._named: defaultdict[str, set[Collar]] = defaultdict(set)
+        self._to_name: defaultdict[str, list[Collar]] = defaultdict(list)
         self._stale: list[Stale] = []
         self._schedule = CommitSchedule(time.monotonic())
         self._writing: Future[None] | None = None
@@ -108,9 +116,12 @@ class Partition:
 
     def _on_frame(self, frame: Frame) -> None:
         observations = arrays.stamp(messages.unpack(frame), frame.received_us)
-        engine = self.state.engines.get(frame.herd_id)
-        if engine is None:
-            engine = self.state.engines[frame.herd_id] = HerdEngine(frame.herd_id)
+        if frame.copy:
+            self._share_measurements(observations)
+            return
+        if frame.played_until_us is None:
+            observations = doubt_rollovers(observations, frame.received_us)
+        engine = self._engine_with_room(frame.herd_id, observations)
         engine.observe(observations, played=frame.played_until_us is not None)
         if frame.last and engine.played:
             self._tick(engine, END_US)
@@ -119,8 +130,36 @@ class Partition:
         elif engine.queued_rows > MAX_QUEUED_ROWS:
             self._tick(engine, messages.STILL_PLAYING_US if engine.played else self.state.clock_us)
 
+    def _engine_with_room(self, herd_id: str, observations: Observations) -> HerdEngine:
+        """Ingest refuses what is over the limits. This does the same for frames sent straight to the broker."""
+        named = self._named.get(herd_id, set())
+        ids = [table["animal_id"] for kind, table in observations.items() if kind != "measurements"]
+        if (
+            len(named) + sum(len(chunk.dictionary) for column in ids for chunk in column.chunks)
+            > MAX_HERD_COLLARS
+        ):
+            check_herd_size(herd_id, len(named.union(collars_by_herd({herd_id: observations})[herd_id])))
+        if herd_id not in self.state.engines:
+            check_herd_count(len(self.state.engines) + 1)
+            self.state.engines[herd_id] = HerdEngine(herd_id)
+        return self.state.engines[herd_id]
+
+    def _share_measurements(self, observations: Observations) -> None:
+        for engine in self.state.engines.values() if "measurements" in observations else ():
+            engine.environment.admit(observations["measurements"], Output(engine.herd_id, []))
+
+    def _load_roster(self, number: int) -> Resolver:
+        if not 0 <= number <= self._store.head():
+            raise InputError(f"the tick names roster {number}, which this data directory does not have")
+        return Resolver(self._store.commit_at(number).roster if number else None)
+
     def _on_tick(self, tick: Tick) -> None:
         self._activate(tick.models)
+        if tick.roster_number != self.state.roster_number:
+            resolver = self._load_roster(tick.roster_number)
+            # A commit's rows have all met one roster.
+            self.commit()
+            self._resolver, self.state.roster_number = resolver, tick.roster_number
         self.state.clock_us = tick.clock_us
         for engine in list(self.state.engines.values()):
             if not engine.played:
@@ -141,7 +180,7 @@ class Partition:
     def _tick(self, engine: HerdEngine, clock_us: int) -> None:
         queued = engine.queued
         try:
-            output = engine.tick(clock_us, self._model)
+            output = engine.tick(clock_us, self._model, self._resolver)
         except (MemoryError, OSError):
             raise
         except Exception as error:
@@ -155,6 +194,7 @@ class Partition:
             )
             output = Output(engine.herd_id, [])
             output.observations = {kind: arrays.join(tables) for kind, tables in queued.items()}
+            output.collars = collars_by_herd({engine.herd_id: output.observations})[engine.herd_id]
             for table in output.observations.values():
                 output.mark_late(arrays.times_us(table))
         for kind, table in output.observations.items():
@@ -165,6 +205,9 @@ class Partition:
             self._count("results", {name: len(table)})
         if output.flag_counts:
             self._count("flagged", output.flag_counts)
+        if output.collars and (new := set(output.collars) - self._named[engine.herd_id]):
+            self._named[engine.herd_id] |= new
+            self._to_name[engine.herd_id] += new
         self._stale += output.stale
 
     def _dead_letter(self, received_us: int, reason: str, message: bytes) -> None:
@@ -190,19 +233,23 @@ class Partition:
             self._writing.result()
         draft, self._draft = self._draft, Draft(self._store)
         stale = merge_spans(self._stale, 0) + list({each for each in self._stale if each.is_empty})
+        commit = Commit(
+            FORMAT, stale=stale, collars=dict(self._to_name), roster_number=self.state.roster_number
+        )
         self._stale = []
+        self._to_name.clear()
         self._schedule.committed(time.monotonic())
-        self._writing = self._writer.submit(self._write, draft, stale, self.offset, dump_state(self.state))
+        self._writing = self._writer.submit(self._write, draft, commit, self.offset, dump_state(self.state))
         return self._writing
 
-    def _write(self, draft: Draft, stale: list[Stale], offset: int, state: bytes) -> None:
+    def _write(self, draft: Draft, commit: Commit, offset: int, state: bytes) -> None:
         if offset == self._position.offset:
             return
         checkpoint = f"checkpoints/{unique_name()}.msgpack"
         position = Position(self.name, offset, checkpoint)
         write_whole(self._store.root / checkpoint, state)
         try:
-            commit = Commit(FORMAT, draft.write(), position, stale)
+            commit.files, commit.position = draft.write(), position
             self._last_commit = self._store.append(commit, self._last_commit, self._is_mine)
         except Superseded:
             draft.discard()
@@ -221,7 +268,8 @@ class Partition:
             clock_us=self.state.clock_us,
             stored_at_s=self._stored_at_s,
             herds=len(engines),
-            animals=sum(len(engine.animal_ids) for engine in engines),
+            animals=sum(len(engine.members.ids) for engine in engines),
+            unknown_collars=sum(len(engine.members.unknown) for engine in engines),
             activity_model=self._model.version,
             counts={group: dict(counts) for group, counts in self.state.counts.items()},
         )

@@ -78,6 +78,7 @@ def connect(address: str, token: str | None) -> Target:
 def play(snapshot: Snapshot, target: Target, speed: float | None, on_rows: Callable[[int], None]) -> None:
     """Send every archived row, as fast as the target takes them or at a multiple of real time."""
     played_us: int | None = None
+    herds: set[str] = set()
     due_s = time.monotonic()
     for slice_until_us, whole in snapshot.observations(dict.fromkeys(SCHEMAS, ALL_TIME), None):
         whole = {kind: arrays.in_time_order(table) for kind, table in whole.items()}
@@ -91,13 +92,11 @@ def play(snapshot: Snapshot, target: Target, speed: float | None, on_rows: Calla
                 )
                 played_us = first_us
                 time.sleep(max(due_s - time.monotonic(), 0))
-            target.append(_frames(part, until_us))
+            frames = list(_frames(part, until_us))
+            herds.update(herd_id for herd_id, _ in frames)
+            target.append(frames)
             on_rows(sum(map(len, part.values())))
-    endings = (
-        messages.Frame(herd_id=herd, received_us=now_us(), played_until_us=0, last=True)
-        for herd in snapshot.archived_herds()
-    )
-    target.append((frame.herd_id, messages.encode(frame)) for frame in endings)
+    target.append((herd_id, messages.ending(herd_id, now_us())) for herd_id in sorted(herds))
 
 
 def _frames(observations: Observations, until_us: int) -> Iterator[tuple[str, bytes]]:

@@ -1,21 +1,24 @@
 """Run a span of a herd's archive through a fresh engine, and replace its results in one commit."""
 
 from bisect import bisect_right
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cache
 
+import msgspec
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from herdstream.models.alignment import MAX_INTERVAL_US, step_for
 from herdstream.models.units import END_US, HOUR_US, MINUTE_US, SECOND_US, ceil_to, floor_to
 from herdstream.records import arrays
 from herdstream.records.draft import Draft
-from herdstream.records.observations import Observations
+from herdstream.records.observations import NO_HERD, Observations
 from herdstream.records.registry import Registry
 from herdstream.records.results import REVISABLE, archived, result
 from herdstream.records.snapshot import ALL_TIME, Snapshot, Span
-from herdstream.records.store import FORMAT, Commit, Revision, Stale
+from herdstream.records.store import FORMAT, Commit, Revision, Stale, merge_spans
 from herdstream.streams.activity_model import LABEL_FREE, ActivityModel, load_activity_model
 from herdstream.streams.engine import HerdEngine
 from herdstream.streams.environment import Environment
@@ -26,32 +29,35 @@ from herdstream.streams.output import Output
 SAMPLES_MARGIN_US = 2 * MINUTE_US
 
 ModelAt = Callable[[int], ActivityModel]
-OnOutput = Callable[[Output], None]
 
 
 def affected_spans(snapshot: Snapshot, marks: Collection[Stale]) -> list[Stale]:
-    """The whole hours whose results depend on observations in the marked spans, merged where they meet."""
-    spans = []
-    for mark in merge_spans(marks, HOUR_US):
+    """The whole hours whose results depend on observations in the marked spans, by herd and time.
+
+    A span is `exact` if all its marks were.
+    """
+    exact = [_whole_hours(mark.herd_id, mark.start_us, mark.end_us) for mark in marks if mark.exact]
+    widened = []
+    for mark in merge_spans((mark for mark in marks if not mark.exact), HOUR_US):
         step_us = _longest_step_us(snapshot, mark.herd_id, Span(mark.start_us, mark.end_us))
         start_us = mark.start_us - max(look_ahead_us(step_us), SAMPLES_MARGIN_US)
-        end_us = mark.end_us + (look_back_us(step_us) if step_us else SAMPLES_MARGIN_US)
-        spans.append(Stale(mark.herd_id, floor_to(start_us, HOUR_US), ceil_to(end_us, HOUR_US)))
+        widened.append(
+            _whole_hours(
+                mark.herd_id,
+                start_us,
+                mark.end_us + (look_back_us(step_us) if step_us else SAMPLES_MARGIN_US),
+            )
+        )
+    spans = [
+        msgspec.structs.replace(span, exact=not any(map(span.covers, widened)))
+        for span in merge_spans(exact + widened, 0)
+    ]
     only_measured = {mark.herd_id for mark in marks} - {span.herd_id for span in spans}
-    return merge_spans(spans, 0) + [Stale(herd_id) for herd_id in sorted(only_measured)]
+    return spans + [Stale(herd_id) for herd_id in sorted(only_measured)]
 
 
-def merge_spans(spans: Iterable[Stale], gap_us: int) -> list[Stale]:
-    """Join each herd's spans that are at most a gap apart, and leave out empty ones."""
-    merged: list[Stale] = []
-    for span in sorted(
-        (span for span in spans if not span.is_empty), key=lambda span: (span.herd_id, span.start_us)
-    ):
-        if merged and (last := merged[-1]).herd_id == span.herd_id and span.start_us <= last.end_us + gap_us:
-            merged[-1] = Stale(span.herd_id, last.start_us, max(last.end_us, span.end_us))
-        else:
-            merged.append(span)
-    return merged
+def _whole_hours(herd_id: str, start_us: int, end_us: int) -> Stale:
+    return Stale(herd_id, floor_to(start_us, HOUR_US), ceil_to(end_us, HOUR_US))
 
 
 def _longest_step_us(snapshot: Snapshot, herd_id: str, span: Span) -> int:
@@ -89,7 +95,7 @@ def replay(
     with_features: bool = False,
 ) -> Iterator[Output]:
     """The outputs of a fresh engine over a span. They include the margins on which it warms up."""
-    spans = {"fixes": span, "samples": span}
+    spans = dict.fromkeys(("fixes", "samples", "readings"), span)
     if span != ALL_TIME:
         step_us = _longest_step_us(snapshot, herd_id, span) or MINUTE_US
         spans["fixes"] = Span(span.start_us - look_back_us(step_us), span.end_us + look_ahead_us(step_us))
@@ -99,8 +105,8 @@ def replay(
     for until_us, whole in snapshot.observations(spans, herd_id):
         for clock_us, observations, model in _by_model(whole, until_us, model_at):
             engine.observe(observations, played=True)
-            yield engine.tick(clock_us, model, with_features=with_features)
-    yield engine.tick(END_US, model, with_features=with_features)
+            yield engine.tick(clock_us, model, snapshot.census.resolver, with_features=with_features)
+    yield engine.tick(END_US, model, snapshot.census.resolver, with_features=with_features)
 
 
 def _by_model(
@@ -148,31 +154,52 @@ def _model_schedule(snapshot: Snapshot, span: Stale, reclassify: list[Span]) -> 
 
 
 def recompute(
-    snapshot: Snapshot, span: Stale, reclassify: Iterable[Span] = (), on_output: OnOutput = lambda _: None
-) -> int:
+    snapshot: Snapshot,
+    span: Stale,
+    reclassify: list[Span],
+    on_rows: Callable[[int], None],
+    *,
+    with_estimates: bool,
+) -> None:
     """Replace a herd's results over whole hours, and estimate the hours that have no estimate yet.
 
-    `reclassify` holds spans that do not overlap. Returns the number of the commit.
+    `reclassify` holds spans in time order that do not overlap. The snapshot gains the new rows.
     """
     draft = Draft(snapshot.store)
     new_hours: list[pa.Table] = []
+    flagged: Counter[str] = Counter()
     try:
         if not span.is_empty:
-            model_at = _model_schedule(snapshot, span, sorted(reclassify))
+            model_at = _model_schedule(snapshot, span, reclassify)
             for output in replay(snapshot, span.herd_id, Span(span.start_us, span.end_us), model_at):
                 for name, table in output.tables().items():
                     if name in REVISABLE and len(table := _within(table, span)):
                         draft.add(result(name), span.herd_id, table)
                         new_hours += [table] if name == "herd_hourly" else []
+                        if output.flag_counts and "flag" in table.column_names:
+                            flagged.update(
+                                {
+                                    each["values"]: each["counts"]
+                                    for each in pc.value_counts(table["flag"]).to_pylist()
+                                    if each["values"]
+                                }
+                            )
                 draft.spill()
-                on_output(output)
-        if estimates := _estimates(snapshot, span.herd_id, new_hours):
+                on_rows(sum(map(len, output.observations.values())))
+        if with_estimates and (estimates := _estimates(snapshot, span.herd_id, new_hours)):
             draft.add(result("environment"), span.herd_id, estimates)
-        commit = Commit(FORMAT, draft.write(), revision=Revision(span, snapshot.number))
+        tainted_until_us = None
+        if not span.exact and not span.is_empty:
+            # The span itself can end far ahead, where it holds a flagged row from the future.
+            newest_us = int(arrays.times_us(new_hours[-1]).max()) if new_hours else span.start_us
+            step_us = _longest_step_us(snapshot, span.herd_id, Span(newest_us, newest_us)) or MINUTE_US
+            tainted_until_us = min(span.end_us, ceil_to(newest_us + HOUR_US + look_back_us(step_us), HOUR_US))
+        revision = Revision(span, snapshot.number, tainted_until_us, dict(flagged))
+        commit = Commit(FORMAT, draft.write(), revision=revision)
     except BaseException:
         draft.discard()
         raise
-    return snapshot.store.append(commit, snapshot.number)
+    snapshot.include_rows(snapshot.store.append(commit, snapshot.number), commit)
 
 
 def _within(table: pa.Table, span: Stale) -> pa.Table:
@@ -183,16 +210,18 @@ def _within(table: pa.Table, span: Stale) -> pa.Table:
 
 def _estimates(snapshot: Snapshot, herd_id: str, new_hours: list[pa.Table]) -> pa.Table | None:
     """Teach a fresh learner the herd's history, from its hourly conditions. Returns the rows that are news."""
-    if not snapshot.pieces(archived("measurements"), herd_id):
+    measured = [each for each in (herd_id, NO_HERD) if snapshot.pieces(archived("measurements"), each)]
+    if not measured:
         return None
     hours: dict[int, dict[str, float]] = {}
     for table in (*snapshot.results("herd_hourly", herd_id), *new_hours):
         hours |= zip(arrays.times_us(table).tolist(), table.drop_columns("time").to_pylist(), strict=True)
     environment, output = Environment(), Output(herd_id, [])
-    for _, observations in snapshot.observations({"measurements": ALL_TIME}, herd_id):
-        environment.admit(observations["measurements"], output)
+    for each in measured:
+        for _, observations in snapshot.observations({"measurements": ALL_TIME}, each):
+            environment.admit(observations["measurements"], output)
     for start_us in sorted(hours):
-        environment.close_hour(start_us, hours[start_us], output)
+        environment.close_hour(start_us, hours[start_us], snapshot.census.resolver, output)
     estimates = output.tables().get("environment")
     if estimates is None:
         return None

@@ -1,15 +1,16 @@
-"""Recomputes, beside the live path, the spans that commits have marked as stale."""
+"""Works off the backlog: once, for a command, or beside the live path for as long as a service runs."""
 
 import logging
 import threading
 import time
-from collections import defaultdict
 
-from herdstream.models.units import END_US, HOUR_US, ceil_to, floor_to
-from herdstream.records.results import archived
-from herdstream.records.snapshot import Snapshot
-from herdstream.records.store import Commit, Stale, Store
-from herdstream.streams.output import Output
+from filelock import FileLock, Timeout
+
+from herdstream.records.errors import HerdstreamError
+from herdstream.records.snapshot import Snapshot, Span
+from herdstream.records.store import Store, merge_spans
+from herdstream.streams.backlog import Backlog
+from herdstream.streams.progress import OnProgress, RowProgress
 from herdstream.streams.recompute import affected_spans, recompute
 
 log = logging.getLogger(__name__)
@@ -18,55 +19,52 @@ POLL_S = 0.25
 RETRY_S = 60.0
 # It rests this many times as long as it worked, which leaves most of a core to the live path.
 REST_RATIO = 3
+MAX_REST_S = 30.0
 
 
-class Backlog:
-    """The stale marks that no revision has answered. It is read from the commits, so a crash loses none."""
-
-    def __init__(self, store: Store) -> None:
-        self._store = store
-        self.read_until = 0
-        self.marks: list[tuple[int, Stale]] = []
-        # By herd and writer, the hours from its first collar data to its last.
-        self._extents: defaultdict[str, dict[str, Stale]] = defaultdict(dict)
-
-    def refresh(self) -> list[Stale]:
-        for number, commit in self._store.commits(self.read_until):
-            self.marks += [(number, mark) for mark in (*commit.stale, *self._overlaps(commit))]
-            if done := commit.revision:
-                self.marks = [
-                    (at, mark) for at, mark in self.marks if at > done.as_of or not done.span.covers(mark)
-                ]
-            self.read_until = number
-        return [mark for _, mark in self.marks]
-
-    def _overlaps(self, commit: Commit) -> list[Stale]:
-        """Live rows in hours that also hold rows from files or another log, which their engine never saw."""
-        writer = commit.position.partition if commit.position else "files"
-        overlaps = []
-        collars = [file for file in commit.files if file.table in (archived("fixes"), archived("samples"))]
-        for herd_id, first_us, last_us in {
-            (g.herd_id, g.first_us, g.last_us) for file in collars for g in file.groups
-        }:
-            if first_us >= END_US:
-                continue
-            extents = self._extents[herd_id]
-            others = (extent for name, extent in extents.items() if name != writer)
-            if commit.position and any(
-                each.start_us <= last_us and first_us < each.end_us for each in others
-            ):
-                overlaps.append(Stale(herd_id, first_us, last_us + 1))
-            own = extents.get(writer, Stale(herd_id, first_us, last_us))
-            extents[writer] = Stale(
-                herd_id,
-                floor_to(min(own.start_us, first_us), HOUR_US),
-                ceil_to(max(own.end_us, last_us + 1), HOUR_US),
-            )
-        return overlaps
-
-
-class _Stopping(Exception):
+class _Stopping(BaseException):
     pass
+
+
+def catch_up(store: Store, backlog: Backlog, on_progress: OnProgress) -> None:
+    """Recompute everything that waits. One process does so at a time, and one herd's failure holds up no other."""
+    lock = FileLock(store.root / "recompute.lock")
+    while backlog.refresh():
+        try:
+            with lock.acquire(timeout=POLL_S):
+                return _recompute_marked(store, backlog, on_progress)
+        except Timeout:
+            on_progress("Waiting for another process that is recomputing", 0.0)
+    return None
+
+
+def _recompute_marked(store: Store, backlog: Backlog, on_progress: OnProgress) -> None:
+    marks = [mark for _, mark in backlog.refresh()]
+    snapshot = Snapshot(store, backlog.read_until)
+    spans = affected_spans(snapshot, marks)
+    reclassify = merge_spans((mark for mark in marks if mark.reclassify), 0)
+    rows = sum(
+        piece.group.rows
+        for span in spans
+        for piece in snapshot.archive_pieces(span.herd_id, span=Span(span.start_us, span.end_us))
+    )
+    progress = RowProgress(on_progress, "Processing", rows)
+    failures = []
+    for place, span in enumerate(spans):
+        anew = [Span(each.start_us, each.end_us) for each in reclassify if each.herd_id == span.herd_id]
+        # A herd's estimates rest on all its hours, so they wait for its last span.
+        is_last = place + 1 == len(spans) or spans[place + 1].herd_id != span.herd_id
+        try:
+            recompute(snapshot, span, anew, progress.add, with_estimates=is_last)
+        except Exception as error:
+            if not isinstance(error, HerdstreamError | OSError):
+                log.exception("Recomputing herd %r failed.", span.herd_id)
+            failures.append(
+                f"cannot compute results for herd {span.herd_id!r}, whose data are archived: {error}"
+            )
+    if failures:
+        raise HerdstreamError(failures[0])
+    on_progress("Processing", 1.0)
 
 
 class Reviser:
@@ -85,38 +83,22 @@ class Reviser:
         while not self._stopping.wait(max(rest_s, POLL_S)):
             started_s = time.monotonic()
             try:
-                self.failure = self._revise()
+                catch_up(self._store, self._backlog, self._check_stopping)
+                waiting = [number for number, _ in self._backlog.refresh()]
+                self.done_until, self.failure = min(waiting, default=self._backlog.read_until + 1) - 1, None
+                rest_s = min(REST_RATIO * (time.monotonic() - started_s), MAX_REST_S)
             except _Stopping:
                 return
             except Exception as error:
-                self.failure = _report("cannot look for late data in the store", error)
-            rest_s = RETRY_S if self.failure else REST_RATIO * (time.monotonic() - started_s)
+                log.error(
+                    "%s. It will be tried again.", error, exc_info=not isinstance(error, HerdstreamError)
+                )
+                self.failure, rest_s = str(error), RETRY_S
 
-    def _revise(self) -> str | None:
-        """Returns what went wrong, if anything. One herd's failure does not hold up the others."""
-        failure = None
-        if marks := self._backlog.refresh():
-            snapshot = Snapshot(self._store)
-            for span in affected_spans(snapshot, marks):
-                try:
-                    recompute(snapshot, span, on_output=self._check_stopping)
-                except _Stopping:
-                    raise
-                except Exception as error:
-                    failure = _report(f"cannot recompute herd {span.herd_id!r} for its late data", error)
-        if not failure:
-            self.done_until = self._backlog.read_until
-        return failure
-
-    def _check_stopping(self, _: Output) -> None:
+    def _check_stopping(self, stage: str, share: float) -> None:
         if self._stopping.is_set():
             raise _Stopping
 
     def close(self) -> None:
         self._stopping.set()
         self._thread.join()
-
-
-def _report(what: str, error: Exception) -> str:
-    log.error("%s; it will be tried again", what, exc_info=error)
-    return f"{what}: {error}"

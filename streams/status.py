@@ -23,6 +23,7 @@ class Status(msgspec.Struct, frozen=True):
     stored_at_s: float
     herds: int
     animals: int
+    unknown_collars: int
     activity_model: str
     # Totals since the log began, by group and name.
     counts: dict[str, dict[str, int]]
@@ -55,6 +56,10 @@ class StatusCollector(Collector):
         yield GaugeMetricFamily("herdstream_herds", "Herds seen", sum(status.herds for status in statuses))
         yield GaugeMetricFamily(
             "herdstream_animals", "Animals seen", sum(status.animals for status in statuses)
+        )
+        unknown = sum(status.unknown_collars for status in statuses)
+        yield GaugeMetricFamily(
+            "herdstream_unknown_collars", "Collars that the site file does not list", unknown
         )
         lag = GaugeMetricFamily("herdstream_lag_seconds", "Age of the last tick read", labels=["partition"])
         age = GaugeMetricFamily(

@@ -3,17 +3,17 @@
 from dataclasses import dataclass, field
 
 import numpy as np
-import pyarrow as pa
 
 from herdstream.models.alignment import CADENCE_INTERVALS, speed_fixes
 from herdstream.models.flag_reasons import Flag
 from herdstream.models.flags import MERGE_FLAGS, JumpFilter, flag_fixes
-from herdstream.models.geodesy import to_space
-from herdstream.models.kernel import Floats, Ints
+from herdstream.models.geodesy import metres_from, to_space
+from herdstream.models.kernel import Bools, Floats, Ints
 from herdstream.models.series import Series, grown, sort_rows
 from herdstream.models.units import SECOND_US
 from herdstream.records import arrays
-from herdstream.streams.output import Output
+from herdstream.streams.members import Members
+from herdstream.streams.output import Output, Rows
 
 # The maths takes at most a fix a second, and an hour's path a fix every 15 s.
 RESOLUTION_US = SECOND_US
@@ -26,10 +26,12 @@ class Tracks:
     jumps: JumpFilter = field(default_factory=JumpFilter)
     # Positions are x and y rather than lon and lat. The herd's first good fix decides.
     planar: bool = False
+    max_speed_m_s: Floats = field(default_factory=lambda: np.empty(0))
+    solitary: Bools = field(default_factory=lambda: np.empty(0, bool))
 
-    def admit(self, table: pa.Table, animal: Ints, output: Output) -> Ints:
+    def admit(self, rows: Rows, output: Output) -> Ints:
         """Flag new fixes and keep the good ones. Returns their times."""
-        animals = len(output.animal_ids)
+        table, animal, animals = rows.table, rows.animal, len(output.animal_ids)
         time_us = arrays.times_us(table)
         positions = arrays.numbers(table, "lon", "lat")
         planar = np.isnan(positions).all(axis=1)
@@ -37,20 +39,32 @@ class Tracks:
             positions[planar] = arrays.numbers(table, "x", "y")[planar]
         hdop = arrays.numbers(table, "hdop")[:, 0]
         flags = flag_fixes(time_us, arrays.times_us(table, "received_at"), positions, planar, hdop)
+        flags = rows.doubted(flags)
         good = flags == 0
         if not len(self.fixes.time_us) and good.any():
             self.planar = bool(planar[good][time_us[good].argmin()])
         flags[good & (planar != self.planar)] = Flag.MIXED_COORDINATES
         order = sort_rows(animal, time_us, flags == 0, animals)
-        self.jumps.flag(flags, order, animal, time_us, to_space(positions, self.planar), animals)
+        self.jumps.flag(flags, order, animal, time_us, to_space(positions, self.planar), self.max_speed_m_s)
         order = order[flags[order] == 0]
         flags |= MERGE_FLAGS[self.fixes.merge(order, animal, time_us, positions, animals, RESOLUTION_US)]
-        columns = {name: table[name] for name in ("lon", "lat", "x", "y")}
+        columns = rows.columns("lon", "lat", "x", "y", "device_id")
         output.add_animal_rows("fixes", animal, table["time"], columns | {"flag": output.flag_column(flags)})
         return time_us.compress(flags == 0)
 
-    def make_room(self, animals: int) -> None:
-        self.fixes.offsets = grown(self.fixes.offsets, animals + 1, self.fixes.offsets[-1])
+    def follow(self, members: Members) -> None:
+        """Make room for new animals, and take up their species' traits."""
+        if members.traits_changed:
+            members.traits_changed = False
+            self.fixes.offsets = grown(self.fixes.offsets, len(members.ids) + 1, self.fixes.offsets[-1])
+            self.max_speed_m_s = np.array([traits.max_speed_m_s for traits in members.traits], float)
+            self.solitary = np.array([traits.solitary for traits in members.traits], bool)
+
+    def in_metres(self, fixes: Series, origins: Floats) -> Floats:
+        """Some of the fixes, each from its own animal's origin."""
+        return metres_from(
+            origins, fixes.values, self.planar, np.repeat(np.arange(fixes.animals), np.diff(fixes.offsets))
+        )
 
     def recent_speed_m_s(self, animal: Ints, before_us: Ints) -> Floats:
         """Net speed over the 10 s or so before each time; NaN where fixes are too sparse."""

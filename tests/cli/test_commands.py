@@ -133,3 +133,28 @@ def test_an_installed_copy_processes_the_goats(route, tmp_path):
     )
     assert "herd 59" in done.stdout, done.stderr
     assert "Compiling" in done.stderr
+
+
+def test_a_classifier_is_not_used_on_two_axes_or_at_a_far_lower_rate(tmp_path):
+    seconds = np.arange(0, 120, 1 / 32)
+    moving = seconds % 60 < 30
+    labelled = [
+        shaking(name, seconds, np.where(moving, 2, 0.02)).assign(activity=np.where(moving, "go", "stop"))
+        for name in "ab"
+    ]
+    herdstream.fit_activity(labelled, tmp_path, publish=True)
+    seconds = seconds[:960]
+    collars = [
+        shaking("same", seconds),
+        shaking("slow", seconds[::4]),
+        shaking("flat", seconds).drop(columns="acc_z"),
+    ]
+    herdstream.process(collars, tmp_path)
+    found = (
+        herdstream.export("activity", tmp_path).groupby(["animal_id", "model", "activity"]).size().to_dict()
+    )
+    assert found == {
+        ("same", "activity-1", "go"): 10,
+        ("slow", "label-free", "active"): 10,
+        ("flat", "label-free", "active"): 10,
+    }

@@ -51,15 +51,6 @@ def test_animals_can_join():
     assert (estimate.steps, estimate.animals) == (60, 7)
 
 
-def test_a_projection_that_follows_the_herd_changes_nothing():
-    track = walk(40, 5)
-    rolling = RollingCorrelation()
-    for k, positions in enumerate(track / 1000):
-        centre = positions.mean(axis=0)
-        estimate = rolling.update(60 * k, 60.0 * k, 60, positions, lambda km, at=centre: 1000 * (km - at))
-    assert estimate == pytest.approx(run_track(track)[-1])
-
-
 def test_durations_come_from_the_times_of_the_positions():
     rolling = RollingCorrelation()
     for k, jitter_m in enumerate(np.random.default_rng(0).normal(0, 0.01, (12, 4, 2))):
@@ -199,7 +190,9 @@ def test_goats_move_together_and_need_a_step_longer_than_a_minute():
         fixes = pd.read_csv(path).drop_duplicates("time")
         goats.append(fixes.set_index(fixes.time.str.zfill(8)).reindex(minutes)[["lon", "lat"]].to_numpy())
     metres_per_degree = np.array([102_950, 110_730])
-    estimates = run_track(np.stack(goats, axis=1), lambda degrees: degrees * metres_per_degree)[10:]
+    estimates = run_track(np.stack(goats, axis=1), lambda starts, ends: (ends - starts) * metres_per_degree)[
+        10:
+    ]
     steps_s = [estimate.step_s for estimate in estimates]
     assert steps_s == sorted(steps_s)
     assert steps_s[-1] > 60

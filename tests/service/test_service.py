@@ -179,3 +179,22 @@ def test_the_first_start_prints_a_sign_in_link_and_a_second_service_is_refused(t
         assert browser.post(f"{service.url}/v1/observations", json=[]).status_code == 401
         assert token.encode() not in (service.data / "web.sqlite").read_bytes()
         assert "another herdstream service" in run("serve", "--data", service.data, "--port", 0).stderr
+
+
+def test_a_changed_site_file_is_taken_up_without_a_restart(any_broker, tmp_path):
+    site = tmp_path / "site.toml"
+    site.write_text('[herds.north]\nanimals = ["a0", "a1", "a2"]\n')
+    fixes = wandering(5, np.arange(0, 7200, 20))
+    with running(tmp_path / "data", any_broker, ["--site", site]) as service:
+        service.post(as_rows(fixes[:900]))
+        eventually(lambda: metric(service, "herdstream_unknown_collars") == 2)
+        site.write_text("[herds.north]\nanimls = []\n")
+        eventually(lambda: "herds.north: Object contains unknown field `animls`" in service.log.read_text())
+        site.write_text(
+            '[herds.north]\nanimals = ["a0", "a1"]\n[herds.south]\nanimals = ["a2", "a3", "a4"]\n'
+        )
+        eventually(lambda: "Reloaded" in service.log.read_text())
+        service.send(fixes[900:])
+        service.flush()
+    herdstream.process(fixes, tmp_path / "calm", site=site)
+    assert_same_results(service.data, tmp_path / "calm")

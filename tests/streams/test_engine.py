@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import pyproj
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -159,7 +160,7 @@ def test_each_doubtful_fix_is_flagged_with_its_reason_and_left_out():
 def test_a_wrong_first_fix_does_not_condemn_the_rest():
     fixes = wandering(1, np.arange(50))
     fixes.loc[0, "lon"] += 1
-    assert (played(fixes)["fixes"]["flag"][2:] == "").all()
+    assert (played(fixes)["fixes"]["flag"][3:] == "").all()
 
 
 def test_overlapping_bursts_count_each_instant_once():
@@ -280,3 +281,32 @@ def test_state_stays_under_100_kb_a_collar_however_long_it_runs():
         sizes.append(len(dump_state(engine)) / 5)
     assert max(sizes) < 100_000
     assert max(sizes[-7:]) < 1.1 * max(sizes[7:14])
+
+
+def test_a_stuck_sensor_gets_no_class_after_half_a_minute():
+    seconds = np.arange(0, 120, 0.1)
+    results = played(shaking("a", seconds, np.where((seconds > 29.5) & (seconds < 90.5), 0, 2)))
+    assert results["sample_flags"]["time"].tolist() == list(at(np.arange(57, 90, 3)))
+    assert set(results["sample_flags"]["flag"]) == {"stuck"}
+    assert len(results["activity"]) == 40 - 11
+
+
+def test_a_saturated_sensor_gets_no_class_but_a_violent_one_does():
+    violent = shaking("violent", np.arange(320) / 32, 30, 2.3)
+    results = played(violent, violent.assign(animal_id="clipped", acc_x=violent["acc_x"].clip(-19.6, 19.59)))
+    assert results["sample_flags"][["animal_id", "flag"]].values.tolist() == [["clipped", "saturated"]] * 3
+    assert set(results["activity"]["animal_id"]) == {"violent"}
+
+
+def test_steps_stay_right_when_a_herd_spans_a_continent():
+    geod = pyproj.Geod(ellps="WGS84")
+    seconds = np.arange(0, 3600, 60)
+    tracks = []
+    for name, lon, lat in (("cape", 18.4, -33.9), ("cairo", 31.2, 30.0), ("dakar", -17.4, 14.7)):
+        lons, lats, _ = geod.fwd([lon] * 60, [lat] * 60, [0] * 60, seconds * 2.0)
+        tracks.append(pd.DataFrame({"animal_id": name, "time": at(seconds), "lon": lons, "lat": lats}))
+    results = played(*tracks)
+    assert results["hourly"]["speed_mean_m_s"].to_numpy() == pytest.approx(2, rel=1e-4)
+    assert results["herd"]["speed_m_s"].to_numpy() == pytest.approx(2, rel=1e-4)
+    apart_m = geod.inv([18.4, 31.2, -17.4], [-33.9, 30, 14.7], [31.2, -17.4, 18.4], [30, 14.7, -33.9])[2]
+    assert results["herd"]["spread_m"][0] == pytest.approx(np.mean(apart_m), rel=0.02)

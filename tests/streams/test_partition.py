@@ -2,6 +2,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import msgspec
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 from hypothesis import given, settings
@@ -12,16 +13,19 @@ from herdstream.records import arrays, messages
 from herdstream.records.errors import InputError
 from herdstream.records.messages import Frame, Tick
 from herdstream.records.store import Store, Superseded
+from herdstream.streams.backlog import Backlog
 from herdstream.streams.commit_schedule import CommitSchedule
 from herdstream.streams.engine import HerdEngine
 from herdstream.streams.partition import Partition
-from support.tables import START_US, assert_same_results, observations_of, shaking, wandering
+from herdstream.streams.progress import no_progress
+from herdstream.streams.reviser import catch_up
+from support.tables import START, START_US, assert_same_results, observations_of, shaking, wandering
 
 WRITER = ThreadPoolExecutor(1)
 
 
 def frames(frame, received_us=START_US + 10**9, herd_id="herd"):
-    return list(messages.pack(herd_id, observations_of(frame), received_us))
+    return list(messages.pack(herd_id, observations_of(frame.assign(herd_id=herd_id)), received_us))
 
 
 def live_log():
@@ -108,10 +112,11 @@ def test_a_damaged_frame_is_refused_or_runs_through_the_engine(damage):
     for place, byte in damage:
         data[place] = byte
     try:
-        observations = messages.unpack(messages.decode(bytes(data)))
+        frame = messages.decode(bytes(data))
+        observations = messages.unpack(frame)
     except InputError:
         return
-    engine = HerdEngine("herd")
+    engine = HerdEngine(frame.herd_id)
     engine.observe(arrays.stamp(observations, START_US + 10**9), played=False)
     assert len(engine.tick(START_US + 10**9).tables().get("fixes", ())) == len(observations.get("fixes", ()))
 
@@ -126,3 +131,38 @@ def test_a_pause_is_stored_at_once_but_a_trickle_about_once_a_minute():
             commits_s.append(now_s)
     assert commits_s[0] == 1
     assert 60 <= len(commits_s) <= 75
+
+
+def test_a_live_fix_1024_weeks_old_is_doubted_and_an_old_file_is_not(tmp_path):
+    fix = pd.DataFrame({"animal_id": ["a"], "time": ["2006-09-24T08:00:00Z"], "lon": 15.0, "lat": -22.0})
+    received_us = pd.Timestamp("2026-05-10T08:00:05Z").value // 1000
+    consume(tmp_path / "live", [*frames(fix, received_us), messages.encode(Tick(clock_us=received_us))])
+    herdstream.recompute(tmp_path / "live")
+    assert herdstream.export("fixes", tmp_path / "live")["flag"].tolist() == ["week_rollover"]
+    herdstream.process(fix.assign(time=pd.Timestamp.now("UTC") - pd.Timedelta(days=7168)), tmp_path / "file")
+    assert herdstream.export("fixes", tmp_path / "file")["flag"].tolist() == [""]
+
+
+def test_after_a_weeks_backlog_past_and_later_results_equal_an_in_order_run(tmp_path):
+    seconds = np.arange(0, 12 * 86_400, 600)
+    frame = pd.concat(
+        [wandering(4, seconds), shaking("a0", (seconds[::6, None] + np.arange(60) / 10).ravel())]
+    )
+    frame = frame.sort_values("time", kind="stable", ignore_index=True)
+    hour = (frame["time"] - START).dt.total_seconds() // 3600
+    away = (frame["animal_id"] == "a0") & hour.between(24, 8 * 24)
+    arrival = hour.mask(away, 8 * 24)
+    partition, backlog = consume(tmp_path / "live", []), Backlog(Store(tmp_path / "live"))
+    for number, rows in frame.groupby(arrival):
+        clock_us = START_US + int(number + 1) * 3600 * 10**6
+        for message in (*frames(rows, clock_us), messages.encode(Tick(clock_us=clock_us))):
+            partition.handle(partition.offset, message)
+        if number % 12 == 0:
+            partition.commit().result()
+            catch_up(Store(tmp_path / "live"), backlog, no_progress)
+    partition.handle(partition.offset, messages.encode(Tick(clock_us=clock_us + 10**11)))
+    partition.commit().result()
+    catch_up(Store(tmp_path / "live"), backlog, no_progress)
+    assert not backlog.refresh()
+    herdstream.process(frame, tmp_path / "in-order")
+    assert_same_results(tmp_path / "live", tmp_path / "in-order")

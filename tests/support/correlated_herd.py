@@ -13,8 +13,8 @@ INDICES = ("drift", "diffusion", "total")
 CHUNK_MARKS = 200
 
 
-def on_plane(positions):
-    return positions
+def on_plane(starts, ends):
+    return ends - starts
 
 
 class Mark(NamedTuple):

@@ -104,3 +104,16 @@ def assert_same(found, expected, name=""):
 def assert_same_results(data, expected_data, tables=COMPARED):
     for table in tables:
         assert_same(herdstream.export(table, data), herdstream.export(table, expected_data), table)
+
+
+def deployments(*rows):
+    """Site file entries from (device, animal, start_s, end_s)."""
+    lines = []
+    for device, animal, *span_s in rows:
+        lines += ["[[deployments]]", f'device = "{device}"', f'animal = "{animal}"']
+        lines += [
+            f"{key} = {at([s])[0].isoformat()}"
+            for key, s in zip(("start", "end"), span_s, strict=True)
+            if s is not None
+        ]
+    return "\n".join(lines) + "\n"

@@ -1,12 +1,13 @@
 """The export command."""
 
+import os
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-from herdstream.cli.options import DATA, Data, OneHerd
+from herdstream.cli.options import DATA, Data
 from herdstream.records.store import Store
 
 
@@ -14,20 +15,37 @@ def export(
     table: Annotated[
         str,
         Argument(
-            help="fixes, activity, herd, correlation, environment, hourly, herd_hourly, features, gps_features, "
-            "sample_flags, measurements or dead_letters."
+            help="fixes, activity, herd, correlation, environment, readings, collars, hourly, herd_hourly, "
+            "features, gps_features, sample_flags, measurements or dead_letters."
         ),
     ],
     data: Data = DATA,
-    herd: OneHerd = None,
-    out: Annotated[Path | None, Option(help="A .csv or .parquet file, in place of standard output.")] = None,
+    herd: Annotated[list[str] | None, Option(help="Only this herd. It can be repeated.")] = None,
+    animal: Annotated[list[str] | None, Option(help="Only this animal. It can be repeated.")] = None,
+    start: Annotated[
+        str | None, Option(metavar="TIME", help="From this time: 2026-05-10 (UTC) or 2026-05-10T08:00+02:00.")
+    ] = None,
+    end: Annotated[str | None, Option(metavar="TIME", help="Up to this time, which is left out.")] = None,
+    out: Annotated[Path | None, Option(help="A file, in place of standard output.")] = None,
+    format_name: Annotated[
+        Literal["csv", "parquet", "geojson", "movebank"] | None,
+        Option("--format", case_sensitive=False, help="By default that of the suffix of --out, or CSV."),
+    ] = None,
 ) -> None:
-    """Write a table of results, as CSV on standard output."""
-    from herdstream.offline.exporting import exported, write_csv, write_file
+    """Write a table of results, by default as CSV on standard output."""
+    from herdstream.offline.export_formats import choose_writer, write_file
+    from herdstream.offline.exporting import Selection, exported, span_between
     from herdstream.records.snapshot import Snapshot
 
-    tables = exported(Snapshot(Store(data, create=False)), table, herd)
-    if out:
-        write_file(tables, out)
-    else:
-        write_csv(tables, sys.stdout.buffer)
+    writer = choose_writer(table, format_name, out)
+    selection = Selection(herd or (), animal or (), span_between(start, end))
+    rows = exported(Snapshot(Store(data, create=False)), table, selection)
+    try:
+        if out:
+            write_file(rows, writer, out)
+        else:
+            writer(rows, sys.stdout.buffer)
+            sys.stdout.buffer.flush()
+    except BrokenPipeError:
+        # The reader has all it wants. Python flushes once more as it exits, and would complain then.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

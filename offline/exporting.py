@@ -1,111 +1,160 @@
 """Results out of the store, a slice at a time."""
 
-from collections.abc import Iterator
-from itertools import chain
-from pathlib import Path
-from typing import BinaryIO
+import logging
+from collections.abc import Collection, Iterable, Iterator
+from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
-import pyarrow.parquet
 
+from herdstream.models.units import BEGINNING_US, END_US
+from herdstream.offline.export_other_columns import find_other_columns, spread_other_columns
 from herdstream.records import arrays
 from herdstream.records.errors import InputError
-from herdstream.records.observations import SCHEMAS, TEXT
+from herdstream.records.observations import SCHEMAS
 from herdstream.records.results import RESULTS
-from herdstream.records.snapshot import ALL_TIME, Snapshot
-from herdstream.streams.progress import no_progress
+from herdstream.records.snapshot import ALL_TIME, Snapshot, Span
+
+log = logging.getLogger(__name__)
 
 # These are not stored, and are computed from the archive when asked for.
 FEATURE_TABLES = ("features", "gps_features")
-TABLES = (*RESULTS, "measurements", *FEATURE_TABLES)
+TABLES = (*RESULTS, "collars", "measurements", *FEATURE_TABLES)
 
 
-def exported(snapshot: Snapshot, table: str, herd_id: str | None) -> Iterator[pa.Table]:
-    """At least one table, all with the same columns."""
+class Selection(NamedTuple):
+    """The rows to export. With no herds or no animals named, those of all."""
+
+    herds: Collection[str] = ()
+    animals: Collection[str] = ()
+    span: Span = ALL_TIME
+
+
+class Export(NamedTuple):
+    """Every part has the schema. The parts are read as they are asked for."""
+
+    schema: pa.Schema
+    parts: Iterable[pa.Table]
+
+
+def span_between(start: datetime | str | None, end: datetime | str | None) -> Span:
+    """Either end may be open. Rows with no time lie in no span that has an end."""
+    if start is None and end is None:
+        return ALL_TIME
+    span = Span(
+        BEGINNING_US if start is None else _time_us(start, "--start"),
+        END_US if end is None else _time_us(end, "--end"),
+    )
+    if span.start_us >= span.end_us:
+        raise InputError(f"--start {start} is not before --end {end}; the end itself is left out")
+    return span
+
+
+def _time_us(given: datetime | str, option: str) -> int:
+    try:
+        time = datetime.fromisoformat(str(given))
+    except ValueError:
+        raise InputError(
+            f"{option}: {given!r} is no time; write it like 2026-05-10 or 2026-05-10T08:00+02:00"
+        ) from None
+    since_epoch = time.replace(tzinfo=time.tzinfo or UTC) - datetime.fromtimestamp(0, UTC)
+    return since_epoch // timedelta(microseconds=1)
+
+
+def exported(snapshot: Snapshot, table: str, selection: Selection) -> Export:
     if table not in TABLES:
         raise InputError(f"there is no table {table!r}. The tables are: {', '.join(TABLES)}")
-    if herd_id is not None and herd_id not in (herds := snapshot.archived_herds()):
-        raise InputError(
-            f"{snapshot.store.root} has no herd {herd_id!r}. It has: {', '.join(herds) or 'none'}"
-        )
+    herds = snapshot.herds()
+    for herd_id in selection.herds:
+        if herd_id not in herds:
+            raise InputError(
+                f"{snapshot.store.root} has no herd {herd_id!r}. It has: {', '.join(herds) or 'none'}"
+            )
+    rows = _selected(snapshot, table, selection)
+    if table == "readings":
+        other_columns = find_other_columns(_selected(snapshot, table, selection).parts)
+        rows = Export(*spread_other_columns(rows.schema, rows.parts, other_columns))
+    return Export(rows.schema, _naming_absent_animals(rows.parts, table, selection.animals))
+
+
+def _selected(snapshot: Snapshot, table: str, selection: Selection) -> Export:
+    stored = _stored(snapshot, table, selection)
+    for options, column, given in (
+        ("--animal", "animal_id", bool(selection.animals)),
+        ("--start or --end", "time", selection.span != ALL_TIME),
+    ):
+        if given and column not in stored.schema.names:
+            raise InputError(f"the table {table} has no column {column}, so it takes no {options}")
+    schema = pa.schema({field.name: _plain_type(field.type) for field in stored.schema})
+    wanted = (_filtered(part, selection) for part in stored.parts)
+    return Export(schema, (_conformed(part, schema) for part in wanted if len(part)))
+
+
+def _stored(snapshot: Snapshot, table: str, selection: Selection) -> Export:
+    """At least the selected rows, read from as few files as the commits' herds and spans allow."""
+    herds = sorted(set(selection.herds))
+    if table == "collars":
+        from herdstream.records.collars import collar_table
+
+        collars = collar_table(snapshot)
+        return Export(collars.schema, [collars])
     if table in FEATURE_TABLES:
-        schema, parts = _features(snapshot, table, herd_id)
-    elif table == "measurements":
-        schema = SCHEMAS[table]
-        parts = (
-            arrays.in_time_order(rows[table]) for _, rows in snapshot.observations({table: ALL_TIME}, herd_id)
-        )
-    else:
-        schema, parts = snapshot.schema(table, herd_id), snapshot.results(table, herd_id)
-    plain = pa.schema({field.name: pa.string() if field.type == TEXT else field.type for field in schema})
-    yield plain.empty_table()
-    for part in parts:
-        present = set(part.column_names)
-        yield pa.table(
-            {name: part[name] if name in present else pa.nulls(len(part)) for name in plain.names}
-        ).cast(plain)
+        return _features(snapshot, table, herds or snapshot.herds(), selection.span)
+    each_herd: list[str | None] = [*herds] or [None]
+    if table == "measurements":
+        slices = (each for herd in each_herd for each in snapshot.observations({table: selection.span}, herd))
+        return Export(SCHEMAS[table], (arrays.in_time_order(rows[table]) for _, rows in slices))
+    return Export(
+        pa.unify_schemas([snapshot.schema(table, herd) for herd in each_herd]),
+        (part for herd in each_herd for part in snapshot.results(table, herd, selection.span)),
+    )
 
 
-def _features(snapshot: Snapshot, table: str, herd_id: str | None) -> tuple[pa.Schema, Iterator[pa.Table]]:
+def _features(snapshot: Snapshot, table: str, herds: list[str], span: Span) -> Export:
     # The engine takes half a second to import, which other exports need not pay.
     from herdstream.models.activity_features import FEATURE_NAMES
-    from herdstream.offline.replaying import replay_archive
     from herdstream.streams.output import GPS_FEATURE_NAMES
+    from herdstream.streams.recompute import replay
 
     names = FEATURE_NAMES if table == "features" else GPS_FEATURE_NAMES
     schema = pa.schema([*RESULTS["hourly"].schema][:3] + [pa.field(name, pa.float32()) for name in names])
-    outputs = replay_archive(snapshot, no_progress, "", herd_id)
-    return schema, (rows for output in outputs if (rows := output.feature_table(table)))
+    outputs = (output for herd in herds for output in replay(snapshot, herd, span, with_features=True))
+    return Export(schema, (rows for output in outputs if (rows := output.feature_table(table))))
 
 
-def write_file(tables: Iterator[pa.Table], path: Path) -> None:
-    if path.suffix.lower() not in (".csv", ".parquet"):
-        raise InputError(f"{path} must end in .csv or .parquet")
-    # Taken first, so that a wrong table name leaves an existing file as it is.
-    first = next(tables)
-    with path.open("wb") as out:
-        if path.suffix.lower() == ".csv":
-            write_csv(chain([first], tables), out)
-        else:
-            with pyarrow.parquet.ParquetWriter(out, first.schema, compression="zstd") as writer:
-                for table in tables:
-                    writer.write_table(table)
+def _filtered(part: pa.Table, selection: Selection) -> pa.Table:
+    for column, names in (("herd_id", selection.herds), ("animal_id", selection.animals)):
+        if names:
+            part = part.filter(pc.is_in(part[column], pa.array(names, pa.string())))
+    if selection.span != ALL_TIME and len(part):
+        time_us = arrays.times_us(part)
+        part = part.filter((time_us >= selection.span.start_us) & (time_us < selection.span.end_us))
+    return part
 
 
-def write_csv(tables: Iterator[pa.Table], out: BinaryIO) -> None:
-    out.write(_csv(pa.table({str(place): [name] for place, name in enumerate(next(tables).column_names)})))
-    for table in tables:
-        out.write(_csv(table))
+def _plain_type(stored: pa.DataType) -> pa.DataType:
+    if pa.types.is_dictionary(stored):
+        return pa.string()
+    # Only a number that was never defined is stored with no type.
+    return pa.float64() if pa.types.is_null(stored) else stored
 
 
-def _csv(table: pa.Table) -> pa.Buffer:
-    table = pa.table([_as_text(column) for column in table.columns], table.column_names)
-    sink = pa.BufferOutputStream()
-    try:
-        pyarrow.csv.write_csv(
-            table, sink, pyarrow.csv.WriteOptions(include_header=False, quoting_style="none")
-        )
-    except pa.ArrowInvalid:
-        # Some text holds a comma, a quote or a line break. pyarrow quotes either all text or none.
-        sink = pa.BufferOutputStream()
-        pyarrow.csv.write_csv(table, sink, pyarrow.csv.WriteOptions(include_header=False))
-    return sink.getvalue()
+def _conformed(part: pa.Table, schema: pa.Schema) -> pa.Table:
+    present = set(part.column_names)
+    columns = [
+        part[field.name] if field.name in present else pa.nulls(len(part), field.type) for field in schema
+    ]
+    return pa.table(columns, schema.names).cast(schema)
 
 
-def _as_text(column: pa.ChunkedArray) -> pa.Array:
-    if pa.types.is_timestamp(column.type):
-        # One spelling for every row, since readers take the format of a column from its first.
-        milliseconds = pc.round_temporal(arrays.single(column).view(pa.timestamp("us")), unit="millisecond")
-        spaced = milliseconds.cast(pa.timestamp("ms")).cast(pa.string())
-        return pc.binary_replace_slice(pc.binary_replace_slice(spaced, 10, 11, "T"), 23, 23, "Z")
-    if pa.types.is_binary(column.type):
-        column = pa.chunked_array(
-            [[data.decode(errors="backslashreplace") for data in column.to_pylist()]], pa.string()
-        )
-    if pa.types.is_string(column.type):
-        # A spreadsheet would run such text as a formula.
-        encoded = arrays.single(column).dictionary_encode()
-        return pc.replace_substring_regex(encoded.dictionary, r"^([=+\-@\t\r])", r"'\1").take(encoded.indices)
-    return column
+def _naming_absent_animals(
+    parts: Iterable[pa.Table], table: str, animals: Collection[str]
+) -> Iterator[pa.Table]:
+    absent = set(animals)
+    for part in parts:
+        if absent:
+            absent -= set(part["animal_id"].unique().to_pylist())
+        yield part
+    if absent:
+        log.warning("No rows of %s were found for %s.", table, ", ".join(map(repr, sorted(absent))))

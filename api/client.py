@@ -1,6 +1,6 @@
 """A client for gateways, which keeps rows on the disk until a herdstream service has them.
 
-It needs only Python 3.9's standard library, so this one file can be copied to a gateway.
+It needs only the standard library, so this one file can be copied to a gateway.
 
     with Client("https://farm.example", token, spool="spool.sqlite") as client:
         client.send([{"device_id": "c7", "time": "2026-05-10T08:00:00Z", "lon": 15.1, "lat": 50.9}])

@@ -28,6 +28,8 @@ log = logging.getLogger(__name__)
 
 BATCH_ROWS = 5000
 BATCH_BYTES = 2**20
+# A batch is halved when it fails, and grows by this factor when it passes.
+BATCH_GROWTH = 1.25
 FIRST_RETRY_S = 1.0
 LONGEST_RETRY_S = 300.0
 LONGEST_RETRY_AFTER_S = 3600.0
@@ -208,7 +210,12 @@ class Client:
     def _send_oldest(self) -> None:
         with self._changed:
             batch = self._spool.oldest(self._batch_rows)
-        status, reply = self._post(b"[" + b",".join(batch) + b"]")
+        try:
+            status, reply = self._post(b"[" + b",".join(batch) + b"]")
+        except _NotDelivered:
+            # A weak link may carry a smaller batch.
+            self._batch_rows = math.ceil(len(batch) / 2)
+            raise
         if "accepted" in reply:
             rejected, reasons = reply.get("rejected", 0), reply.get("errors")
         elif status == 413 or (status == 400 and "detail" in reply):
@@ -225,8 +232,7 @@ class Client:
             self._spool.drop(batch)
             self.rejected += rejected
             self.problem = None
-            if not self.pending or len(batch) == 1:
-                self._batch_rows = min(2 * self._batch_rows, BATCH_ROWS)
+            self._batch_rows = min(math.ceil(BATCH_GROWTH * self._batch_rows), BATCH_ROWS)
             self._changed.notify_all()
 
     def _post(self, body: bytes) -> tuple[int, dict[str, Any]]:

@@ -72,6 +72,19 @@ def test_rows_outlast_failures_and_arrive_in_order(tmp_path, monkeypatch):
     assert client.pauses_s[4:6] == [777, client_module.LONGEST_RETRY_AFTER_S]
 
 
+def test_a_link_that_drops_large_batches_gets_small_ones(tmp_path):
+    service = FakeService()
+    with (
+        mock_server(
+            lambda request: service(request) if len(request.body) < 300 else Reply(status=408)
+        ) as url,
+        Impatient(url, "right", spool=tmp_path / "spool") as client,
+    ):
+        client.send(rows(range(100)))
+        assert client.flush()
+    assert service.taken == rows(range(100))
+
+
 def test_a_wrong_token_loses_nothing(tmp_path):
     service = FakeService()
     with mock_server(service) as url:

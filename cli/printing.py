@@ -22,14 +22,30 @@ def describe_counts(counts: "pd.DataFrame") -> str:
     return "\n".join(lines) or "There are no new results."
 
 
+def _some(ids: list[str]) -> str:
+    return (
+        f"{len(ids):,}: {', '.join(map(repr, ids[:IDS_LISTED]))}{', …' * (len(ids) > IDS_LISTED)}"
+        if ids
+        else ""
+    )
+
+
 def describe_inspection(found: dict[str, Any]) -> str:
-    ids = found["animal_ids"]
-    listed = ", ".join(map(repr, ids[:IDS_LISTED])) + ", …" * (len(ids) > IDS_LISTED)
     facts = {
         "Format": found["format"],
-        "Herds": ", ".join(map(repr, found["herds"])),
-        "Animals": f"{found['animals']:,}" + f" ({listed})" * bool(ids),
-        **{kind.capitalize(): f"{found[kind]:,}" for kind in ("fixes", "samples", "measurements")},
+        "Rows": f"{found['rows']:,}",
+        "Understood": f"\n{'':<14}".join(
+            f"{ours} from {theirs}" for ours, theirs in found["columns"].items()
+        ),
+        "Herds": _some(found["herds"]),
+        "Animals": _some(found["animal_ids"]),
+        "Devices": _some(found["device_ids"]),
+        "Deployments": len(found["deployments"]),
+        "Fixes": f"{found['fixes']:,}",
+        **{
+            kind.capitalize(): found[kind] and f"{found[kind]:,}"
+            for kind in ("samples", "readings", "measurements")
+        },
         "From": found["first_time"],
         "To": found["last_time"],
         "First fix": ", ".join(

@@ -57,11 +57,11 @@ def _lower_median(values: Ints) -> int:
 @kernel()
 def _animal_interval_us(time_us: Ints, at_us: int) -> int:
     """The usual interval of fixes up to a time; 0 if it is unknown or the collar has gone quiet."""
-    intervals_us = np.empty(max(min(len(time_us) - 1, CADENCE_INTERVALS), 0), np.int64)
+    if len(time_us) < 2 or at_us - time_us[-1] > 2 * MAX_INTERVAL_US + MINUTE_US:
+        return 0
+    intervals_us = np.empty(min(len(time_us) - 1, CADENCE_INTERVALS), np.int64)
     for back in range(len(intervals_us)):
         intervals_us[back] = time_us[-1 - back] - time_us[-2 - back]
-    if not len(intervals_us):
-        return 0
     oldest_us = at_us - max(HOUR_US, CADENCE_HORIZON_INTERVALS * _lower_median(intervals_us))
     recent = 0
     while recent < len(intervals_us) and time_us[-2 - recent] >= oldest_us:

@@ -1,6 +1,6 @@
 """Between Arrow tables and the NumPy arrays that the maths takes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -35,6 +35,20 @@ def in_time_order(table: pa.Table) -> pa.Table:
     """Rows at one instant keep their order."""
     time_us = times_us(table)
     return table if (time_us[1:] >= time_us[:-1]).all() else table.take(np.argsort(time_us, kind="stable"))
+
+
+def cut_in_time(observations: Observations, cuts_us: Sequence[int]) -> Iterator[Observations]:
+    """The rows before each of some increasing times, and then the rest. A part may be empty."""
+    tables = {kind: in_time_order(table) for kind, table in observations.items()} if cuts_us else observations
+    edges = {
+        kind: [0, *np.searchsorted(times_us(table), cuts_us), len(table)] for kind, table in tables.items()
+    }
+    for part in range(len(cuts_us) + 1):
+        yield {
+            kind: tables[kind][rows[part] : rows[part + 1]]
+            for kind, rows in edges.items()
+            if rows[part] < rows[part + 1]
+        }
 
 
 def numbers(table: pa.Table, *names: str) -> NDArray[Any]:

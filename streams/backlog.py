@@ -18,7 +18,7 @@ class Backlog:
         self._store = store
         self.read_until = 0
         self.census = Census()
-        self._marks: list[tuple[int, Stale]] = []
+        self._marks: defaultdict[str, list[tuple[int, Stale]]] = defaultdict(list)
         # By the archive's herd: from its first row to its last, and its rows with no time.
         self._extents: defaultdict[str, list[Stale]] = defaultdict(list)
         # By herd: hours that rest on data which its live engine has never seen.
@@ -28,13 +28,13 @@ class Backlog:
     def refresh(self) -> list[tuple[int, Stale]]:
         """The marks that no revision has answered, each with the number of its commit."""
         for number, commit in self._store.commits(self.read_until):
-            self._marks += [(number, mark) for mark in self._marks_of(number, commit)]
+            for mark in self._marks_of(number, commit):
+                self._marks[mark.herd_id].append((number, mark))
             if done := commit.revision:
-                self._marks = [
-                    (at, mark) for at, mark in self._marks if at > done.as_of or not done.span.covers(mark)
-                ]
+                marks = self._marks[done.span.herd_id]
+                marks[:] = [(at, mark) for at, mark in marks if at > done.as_of or not done.span.covers(mark)]
             self.read_until = number
-        return self._marks
+        return [each for marks in self._marks.values() for each in marks]
 
     def _marks_of(self, number: int, commit: Commit) -> Iterator[Stale]:
         before = self.census.resolver

@@ -4,8 +4,10 @@ Observations only queue up, and all work happens at a tick, on everything that c
 So how the input was cut into batches cannot matter, and many small messages cost little more than one.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+import numpy as np
 import pyarrow as pa
 
 from herdstream.models.units import BEGINNING_US, DAY_US, END_US, HOUR_US, SECOND_US
@@ -26,6 +28,8 @@ from herdstream.streams.watermark import Watermark
 MAX_WAITING_FIXES = 1500
 MAX_ALLOWANCE_US = DAY_US
 MAX_ALLOWANCE_WITH_WINDOWS_US = 6 * HOUR_US
+# An open hour takes about 7 kB an animal with acceleration, and a tenth of that without.
+OPEN_ANIMAL_HOURS = 10_000
 
 
 @dataclass
@@ -50,6 +54,44 @@ class HerdEngine:
         for kind, table in observations.items():
             self.queued.setdefault(kind, []).append(table)
             self.queued_rows += len(table)
+
+    def ticks(
+        self, clock_us: int, model: ActivityModel, resolver: Resolver, *, with_features: bool = False
+    ) -> Iterator[Output]:
+        """A tick in bounded memory: as several, where the queue spans more hours than can be open at once."""
+        self.queued = {kind: [arrays.join(tables)] for kind, tables in self.queued.items()}
+        queued = {kind: table for kind, (table,) in self.queued.items()}
+        if cuts_us := self._cuts_us(queued):
+            self.queued, self.queued_rows = {}, 0
+            for cut_us, part in zip([*cuts_us, clock_us], arrays.cut_in_time(queued, cuts_us), strict=True):
+                self.observe(part, played=self.played)
+                yield self.tick(
+                    min(cut_us, clock_us) if self.played else clock_us,
+                    model,
+                    resolver,
+                    with_features=with_features,
+                )
+        else:
+            yield self.tick(clock_us, model, resolver, with_features=with_features)
+
+    def _cuts_us(self, queued: Observations) -> list[int]:
+        tables = [queued[kind] for kind in ("fixes", "samples") if kind in queued]
+        if not tables:
+            return []
+        animals = len(self.members.ids) + max(
+            len(arrays.single(table["animal_id"]).dictionary) for table in tables
+        )
+        hours = max(
+            1, (OPEN_ANIMAL_HOURS if "samples" in queued else 10 * OPEN_ANIMAL_HOURS) // max(animals, 100)
+        )
+        times_us = [arrays.times_us(table) for table in tables]
+        if (
+            max(int(each.max()) for each in times_us) - min(int(each.min()) for each in times_us)
+            <= hours * HOUR_US
+        ):
+            return []
+        filled = np.unique(np.concatenate([np.maximum(each, BEGINNING_US) // HOUR_US for each in times_us]))
+        return [int(hour) * HOUR_US for hour in filled[hours::hours]]
 
     def tick(
         self,

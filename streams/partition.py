@@ -180,7 +180,7 @@ class Partition:
     def _tick(self, engine: HerdEngine, clock_us: int) -> None:
         queued = engine.queued
         try:
-            output = engine.tick(clock_us, self._model, self._resolver)
+            outputs = list(engine.ticks(clock_us, self._model, self._resolver))
         except (MemoryError, OSError):
             raise
         except Exception as error:
@@ -197,17 +197,22 @@ class Partition:
             output.collars = collars_by_herd({engine.herd_id: output.observations})[engine.herd_id]
             for table in output.observations.values():
                 output.mark_late(arrays.times_us(table))
+            outputs = [output]
+        for output in outputs:
+            self._keep(output)
+
+    def _keep(self, output: Output) -> None:
         for kind, table in output.observations.items():
-            self._draft.add(archived(kind), engine.herd_id, table)
+            self._draft.add(archived(kind), output.herd_id, table)
             self._count("observations", {kind: len(table)})
         for name, table in output.tables().items():
-            self._draft.add(result(name), engine.herd_id, table)
+            self._draft.add(result(name), output.herd_id, table)
             self._count("results", {name: len(table)})
         if output.flag_counts:
             self._count("flagged", output.flag_counts)
-        if output.collars and (new := set(output.collars) - self._named[engine.herd_id]):
-            self._named[engine.herd_id] |= new
-            self._to_name[engine.herd_id] += new
+        if output.collars and (new := set(output.collars) - self._named[output.herd_id]):
+            self._named[output.herd_id] |= new
+            self._to_name[output.herd_id] += new
         self._stale += output.stale
 
     def _dead_letter(self, received_us: int, reason: str, message: bytes) -> None:

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator
-from itertools import pairwise
 from typing import Any, Protocol
 
 import httpx
@@ -111,14 +110,12 @@ def _cut(
     tables: Observations, until_us: int, *, rows: int | None = None, span_us: float | None = None
 ) -> Iterator[tuple[int, int, Observations]]:
     """Parts of sorted tables, by size or by duration, each with its first time and that of the next part."""
-    times_us = {kind: arrays.times_us(table) for kind, table in tables.items()}
-    merged_us = np.sort(np.concatenate(list(times_us.values())), kind="stable")
+    merged_us = np.sort(np.concatenate([arrays.times_us(table) for table in tables.values()]), kind="stable")
     if span_us:
-        starts_us = merged_us[np.flatnonzero(np.diff(merged_us // int(span_us), prepend=BEGINNING_US))]
+        starts_us = merged_us[
+            np.flatnonzero(np.diff(merged_us // int(span_us), prepend=BEGINNING_US))
+        ].tolist()
     else:
-        starts_us = np.unique(merged_us[:: rows or len(merged_us)])
-    for start_us, end_us in pairwise([*starts_us.tolist(), int(merged_us[-1]) + 1]):
-        edges = {kind: np.searchsorted(times_us[kind], [start_us, end_us]) for kind in tables}
-        part = {kind: tables[kind][first:end] for kind, (first, end) in edges.items() if end > first}
-        is_last = end_us > merged_us[-1]
-        yield start_us, (until_us if until_us < END_US else end_us) if is_last else end_us, part
+        starts_us = np.unique(merged_us[:: rows or len(merged_us)]).tolist()
+    ends_us = [*starts_us[1:], until_us if until_us < END_US else int(merged_us[-1]) + 1]
+    return zip(starts_us, ends_us, arrays.cut_in_time(tables, starts_us[1:]), strict=True)

@@ -4,6 +4,7 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cache
+from itertools import pairwise
 
 import msgspec
 import numpy as np
@@ -105,8 +106,8 @@ def replay(
     for until_us, whole in snapshot.observations(spans, herd_id):
         for clock_us, observations, model in _by_model(whole, until_us, model_at):
             engine.observe(observations, played=True)
-            yield engine.tick(clock_us, model, snapshot.census.resolver, with_features=with_features)
-    yield engine.tick(END_US, model, snapshot.census.resolver, with_features=with_features)
+            yield from engine.ticks(clock_us, model, snapshot.census.resolver, with_features=with_features)
+    yield from engine.ticks(END_US, model, snapshot.census.resolver, with_features=with_features)
 
 
 def _by_model(
@@ -119,20 +120,13 @@ def _by_model(
         hours_us = list(range(floor_to(first_us, HOUR_US), last_us + 1, HOUR_US))
     else:
         hours_us = (np.unique(sample_times_us // HOUR_US) * HOUR_US).tolist()
-    model = model_at(hours_us[0])
-    for hour_us in hours_us:
-        if model_at(hour_us) is not model and (cut_us := hour_us + SECOND_US) < until_us:
-            early = {kind: arrays.times_us(table) < cut_us for kind, table in whole.items()}
-            yield (
-                cut_us,
-                {kind: table.filter(early[kind]) for kind, table in whole.items() if early[kind].any()},
-                model,
-            )
-            whole = {
-                kind: table.filter(~early[kind]) for kind, table in whole.items() if not early[kind].all()
-            }
-            model = model_at(hour_us)
-    yield until_us, whole, model
+    changes_us = [
+        hour_us + SECOND_US
+        for earlier_us, hour_us in pairwise(hours_us)
+        if model_at(hour_us) is not model_at(earlier_us) and hour_us + SECOND_US < until_us
+    ]
+    models = map(model_at, [hours_us[0], *(cut_us - SECOND_US for cut_us in changes_us)])
+    yield from zip([*changes_us, until_us], arrays.cut_in_time(whole, changes_us), models, strict=True)
 
 
 def _model_schedule(snapshot: Snapshot, span: Stale, reclassify: list[Span]) -> ModelAt:

@@ -70,7 +70,9 @@ def test_a_stalled_owner_cannot_write_after_its_successor_has_started(tmp_path):
 def test_an_engine_that_fails_loses_no_input_and_holds_up_no_other_herd(tmp_path, monkeypatch):
     working = HerdEngine.tick
     monkeypatch.setattr(
-        HerdEngine, "tick", lambda self, *rest: 1 / 0 if self.herd_id == "bad" else working(self, *rest)
+        HerdEngine,
+        "tick",
+        lambda self, *rest, **named: 1 / 0 if self.herd_id == "bad" else working(self, *rest, **named),
     )
     fixes = wandering(2, np.arange(10))
     consume(tmp_path, [*frames(fixes, herd_id="bad"), *frames(fixes, herd_id="good"), live_log()[-1]])

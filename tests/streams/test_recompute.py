@@ -86,3 +86,11 @@ def test_measurements_give_estimates_in_either_order_and_estimates_are_never_rev
 
     herdstream.process(measurements([21, 22], 1000.0), tmp_path / "apart")
     assert_same(herdstream.export("environment", tmp_path / "apart"), first)
+
+
+def test_working_a_few_hours_at_a_time_changes_nothing(tmp_path, monkeypatch):
+    frame, _ = collars(600, 200)
+    herdstream.process(frame, tmp_path / "whole")
+    monkeypatch.setattr("herdstream.streams.engine.OPEN_ANIMAL_HOURS", 200)
+    herdstream.process(frame, tmp_path / "cut")
+    assert_same_results(tmp_path / "cut", tmp_path / "whole")

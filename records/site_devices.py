@@ -3,7 +3,8 @@
 import math
 import re
 from collections.abc import Mapping
-from typing import Annotated, Literal
+from functools import cached_property
+from typing import Annotated, Any, Literal
 
 import msgspec
 
@@ -45,15 +46,16 @@ class DecodedField(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     unit: str | None = None
 
 
-class DeviceProfile(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class DeviceProfile(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict=True):
     euis: tuple[str, ...] = ()
     # ChirpStack's device profiles by name or id, or The Things Stack's model ids.
     profiles: tuple[str, ...] = ()
     codec: Codec | None = None
-    fields: dict[str, str | DecodedField] = {}
+    # A path or a `DecodedField` by column. They are converted one by one, so that a mistake has its key.
+    fields: dict[str, Any] = {}
 
     def __post_init__(self) -> None:
-        for column, field in self.mapped_fields().items():
+        for column, field in self.mapped_fields.items():
             if column not in UNITS:
                 raise InputError(f"fields.{column}: unknown key; use one of {', '.join(UNITS)}")
             if not all(field.path.split(".")):
@@ -64,11 +66,17 @@ class DeviceProfile(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             if not (field.scale and math.isfinite(field.scale) and math.isfinite(field.offset)):
                 raise InputError(f"fields.{column}: scale and offset must be finite, and scale not 0")
 
+    @cached_property
     def mapped_fields(self) -> dict[str, DecodedField]:
-        return {
-            column: DecodedField(field) if isinstance(field, str) else field
-            for column, field in self.fields.items()
-        }
+        mapped = {}
+        for column, field in self.fields.items():
+            try:
+                mapped[column] = msgspec.convert(
+                    {"path": field} if isinstance(field, str) else field, DecodedField
+                )
+            except msgspec.ValidationError as error:
+                raise InputError(f"fields.{column}: {str(error).replace('`$.', '`')}") from None
+        return mapped
 
 
 class DeviceIndex:
@@ -113,19 +121,19 @@ class Mqtt(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     def __post_init__(self) -> None:
         if re.search(r"[/@\s]", self.host) or self.host.count(":") == 1:
-            raise InputError("mqtt.host: give the name or address alone; port, username and tls have keys")
+            raise InputError("host: give the name or address alone; port, username and tls have keys")
         for topic in self.topics:
             if not topic or not re.fullmatch(r"((\+|[^/+#\0]*)/)*(\+|#|[^/+#\0]*)", topic):
                 raise InputError(
-                    f"mqtt.topics: {topic!r} is no topic filter; + stands for a whole level, # for the last"
+                    f"topics: {topic!r} is no topic filter; + stands for a whole level, # for the last"
                 )
         if self.password_env is not None:
             if not re.fullmatch(r"[A-Za-z_]\w*", self.password_env):
-                raise InputError("mqtt.password_env: give an environment variable's name, not the password")
+                raise InputError("password_env: give an environment variable's name, not the password")
             if self.username is None:
-                raise InputError("mqtt.password_env: a password needs a username")
+                raise InputError("password_env: a password needs a username")
         if self.ca_file is not None and not self.tls:
-            raise InputError("mqtt.ca_file: it needs tls = true")
+            raise InputError("ca_file: it needs tls = true")
 
     @property
     def chosen_port(self) -> int:

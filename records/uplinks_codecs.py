@@ -14,8 +14,23 @@ _AT101_MOTION = ("unknown", "start", "moving", "stop")
 _AT101_GEOFENCE = ("inside", "outside", "unset", "unknown")
 # Bytes of data by channel and type. Those from 0xFF01 describe the device, and follow a join.
 _AT101_BYTES = {
-    0x0175: 1, 0x0367: 2, 0x8367: 3, 0x0488: 9, 0x8488: 9, 0x0500: 1, 0x06D9: 9, 0x0700: 1, 0x20CE: 12,
-    0xFF01: 1, 0xFF09: 2, 0xFF0A: 2, 0xFF0B: 1, 0xFF0F: 1, 0xFF16: 8, 0xFFFE: 1, 0xFFFF: 2,
+    0x0175: 1,
+    0x0367: 2,
+    0x8367: 3,
+    0x0488: 9,
+    0x8488: 9,
+    0x0500: 1,
+    0x06D9: 9,
+    0x0700: 1,
+    0x20CE: 12,
+    0xFF01: 1,
+    0xFF09: 2,
+    0xFF0A: 2,
+    0xFF0B: 1,
+    0xFF0F: 1,
+    0xFF16: 8,
+    0xFFFE: 1,
+    0xFFFF: 2,
 }
 
 # By type: the name, the bytes in each number, whether it is signed, and each number's counts a unit.

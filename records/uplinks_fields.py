@@ -76,7 +76,7 @@ def uplink_rows(uplink: Uplink, device: DeviceProfile) -> list[Row]:
     check_nesting(decoded)
     leaves: dict[Path, Any] = {}
     _flatten(decoded, (), leaves)
-    mapping = device.mapped_fields()
+    mapping = device.mapped_fields
     mapped = list(_mapped_fields(leaves, mapping))
     taken = {field.path for field in mapped}
     usual = _usual_fields({path: value for path, value in leaves.items() if path not in taken})

@@ -4,6 +4,7 @@ from typing import Any, Literal, NamedTuple
 
 import msgspec
 
+from herdstream.records.checks import check_id
 from herdstream.records.errors import InputError
 from herdstream.records.site_devices import normal_eui
 
@@ -88,7 +89,10 @@ def open_event(network: Network, event: dict[str, Any]) -> Uplink | None:
     except msgspec.ValidationError as error:
         raise InputError(f"not an uplink of {NETWORK_NAMES[network]}: {error}") from None
     # Port 0 carries the network's own commands.
-    return uplink if uplink and (uplink.decoded or (uplink.payload and uplink.port)) else None
+    if uplink is None or not (uplink.decoded or (uplink.payload and uplink.port)):
+        return None
+    check_id(uplink.device_id, "the device's id")
+    return uplink
 
 
 def _open_chirpstack(fields: dict[str, Any]) -> Uplink | None:

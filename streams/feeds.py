@@ -1,11 +1,22 @@
 """The inputs that come to the service by themselves: MQTT, and JSON on a Kafka topic."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
+from herdstream.streams.feed_thread import Feed
 from herdstream.streams.ingest import Ingest
+from herdstream.streams.mqtt_feed import MqttFeed
 
 
 @contextmanager
 def running_feeds(ingest: Ingest, broker: str | None) -> Iterator[None]:
-    yield
+    feeds: list[Feed] = [MqttFeed(ingest)]
+    if broker:
+        from herdstream.streams.kafka_feed import KafkaFeed
+
+        feeds.append(KafkaFeed(ingest, broker))
+    with ExitStack() as running:
+        for feed in feeds:
+            feed.start()
+            running.callback(feed.close)
+        yield

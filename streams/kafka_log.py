@@ -34,6 +34,8 @@ class Topics(NamedTuple):
     broker: str
     log: str
     status: str
+    # Plain JSON from other people's producers.
+    observations: str
     partitions: int
     # Offsets mean nothing in a topic that has been deleted and made again, and that has a new id.
     log_id: str
@@ -47,9 +49,10 @@ def ensure_topics(broker: str) -> Topics:
     if not all(address.rpartition(":")[2].isdecimal() for address in broker.split(",")):
         raise InputError(f"the broker must be HOST:PORT, not {broker!r}")
     prefix = os.environ.get("HERDSTREAM_TOPIC_PREFIX", "herdstream")
-    log_topic, status_topic = f"{prefix}.log", f"{prefix}.status"
+    log_topic, status_topic, json_topic = (f"{prefix}.{name}" for name in ("log", "status", "observations"))
     wanted = {
         log_topic: {"num_partitions": PARTITIONS},
+        json_topic: {"num_partitions": PARTITIONS},
         status_topic: {"num_partitions": 1, "configs": {"retention.ms": "3600000", "segment.ms": "3600000"}},
     }
     try:
@@ -62,7 +65,9 @@ def ensure_topics(broker: str) -> Topics:
             (described,) = admin.describe_topics([log_topic])
     except KafkaError as error:
         raise Unavailable(f"cannot set up topics on the Kafka broker at {broker}: {error}") from None
-    return Topics(broker, log_topic, status_topic, len(described["partitions"]), str(described["topic_id"]))
+    return Topics(
+        broker, log_topic, status_topic, json_topic, len(described["partitions"]), str(described["topic_id"])
+    )
 
 
 class KafkaSender:

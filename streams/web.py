@@ -1,45 +1,38 @@
 """The HTTP interface."""
 
+from functools import partial
 from typing import Any
 
 import msgspec
 from fastapi import APIRouter, Depends, FastAPI, HTTPException, Request, Response
-from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import JSONResponse, RedirectResponse
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, ProcessCollector, generate_latest
 
 from herdstream.records.errors import InputError
 from herdstream.records.json_rows import read_rows
+from herdstream.records.json_text import MAX_BODY_BYTES, TooLarge
 from herdstream.records.messages import MAX_FRAME_BYTES
+from herdstream.records.uplinks import uplink_format
 from herdstream.streams.ingest import Ingest
+from herdstream.streams.limits import Admission
 from herdstream.streams.log import Unavailable
 from herdstream.streams.status import StatusCollector
 from herdstream.streams.tokens import Tokens
 from herdstream.streams.uploads import upload_routes
 
-MAX_BODY_BYTES = 64 * 2**20
 FLUSH_WAIT_S = 20.0
 COOKIE = "herdstream_token"
 
 
-async def _body(request: Request, limit_bytes: int) -> bytes:
-    too_large = HTTPException(413, f"the body is over {limit_bytes:,} bytes: send it in parts")
-    if int(request.headers.get("content-length", 0)) > limit_bytes:
-        raise too_large
-    body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > limit_bytes:
-            raise too_large
-    return bytes(body)
-
-
-def _take_rows(ingest: Ingest, body: bytes) -> dict[str, Any]:
+def _take_rows(ingest: Ingest, body: bytes, *, webhook: bool = False) -> Response:
     try:
-        return ingest.accept(*read_rows(body, ingest.options))
+        reply = ingest.accept(*read_rows(body, ingest.options, only_uplinks=webhook))
     except InputError as error:
         ingest.dead_letter(str(error), body)
         raise
+    # A network server may switch off a webhook that keeps failing, so one bad device must not fail it.
+    failed = reply["rejected"] and not reply["accepted"] and not (webhook and uplink_format(body))
+    return JSONResponse(reply, 400 if failed else 200)
 
 
 def create_app(ingest: Ingest, tokens: Tokens) -> FastAPI:
@@ -57,13 +50,14 @@ def create_app(ingest: Ingest, tokens: Tokens) -> FastAPI:
 
     app = FastAPI(title="herdstream", docs_url=None, redoc_url=None, openapi_url=None)
     private = APIRouter(dependencies=[Depends(authorised)])
+    admission = Admission()
     registry = CollectorRegistry()
     registry.register(StatusCollector(lambda: ingest.log.statuses().values()))
     ProcessCollector(registry=registry)
 
     @app.exception_handler(InputError)
     async def bad_input(_: Request, error: InputError) -> Response:
-        return JSONResponse({"detail": str(error)}, 400)
+        return JSONResponse({"detail": str(error)}, 413 if isinstance(error, TooLarge) else 400)
 
     @app.exception_handler(Unavailable)
     async def unavailable(_: Request, error: Unavailable) -> Response:
@@ -98,12 +92,18 @@ def create_app(ingest: Ingest, tokens: Tokens) -> FastAPI:
 
     @private.post("/v1/observations")
     async def observations(request: Request) -> Response:
-        reply = await run_in_threadpool(_take_rows, ingest, await _body(request, MAX_BODY_BYTES))
-        return JSONResponse(reply, 400 if reply["rejected"] and not reply["accepted"] else 200)
+        return await admission.handle(request, MAX_BODY_BYTES, partial(_take_rows, ingest))
+
+    @private.post("/v1/chirpstack")
+    @private.post("/v1/tts")
+    async def uplinks(request: Request) -> Response:
+        if request.query_params.get("event", "up") != "up":
+            return JSONResponse({"accepted": 0, "rejected": 0, "errors": []})
+        return await admission.handle(request, MAX_BODY_BYTES, partial(_take_rows, ingest, webhook=True))
 
     @private.post("/v1/frames")
     async def frames(request: Request) -> Response:
-        return JSONResponse(await run_in_threadpool(ingest.frame, await _body(request, MAX_FRAME_BYTES)))
+        return JSONResponse(await admission.handle(request, MAX_FRAME_BYTES, ingest.frame))
 
     @private.post("/v1/flush")
     def flush() -> dict[str, Any]:

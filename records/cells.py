@@ -1,7 +1,7 @@
 """Columns as they come, turned into numbers and labels. Cells that will not turn become faults."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +17,8 @@ MISSING = ("", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None",
 _NUMBER = r"^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
 _THOUSANDS = r"^[+-]?[1-9]\d{0,2}[%s]\d{3}$"
 # Columns whose real values never reach a thousand, so that 1,234 can only be a decimal.
-_SMALL = ("lon", "lat", "hdop", "battery_v", "temperature_c", "acc_x_g", "acc_y_g", "acc_z_g")
+_SMALL = ("lon", "lat", "hdop", "burst_hz", "battery_v", "temperature_c", "acc_x_g", "acc_y_g", "acc_z_g")
+_HEMISPHERES = {"lon": ("E", "W"), "lat": ("N", "S")}
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,9 @@ class Faults(list[Fault]):
     ) -> None:
         if where.any():
             self.append(Fault(np.flatnonzero(where), problem, column, cells, fatal))
+
+    def as_fatal(self) -> "Faults":
+        return Faults(replace(fault, fatal=True) for fault in self)
 
 
 def as_array(cells: pa.Array | pa.ChunkedArray) -> pa.Array:
@@ -119,11 +123,24 @@ def parse_numbers(column: str, cells: pa.Array, decimal_comma: bool, faults: Fau
             )
             faults.add(unclear, problem, column, text)
         cells = pc.replace_substring(pc.replace_substring(text, ",", "."), "−", "-")
+        if column in _HEMISPHERES:
+            cells = _sign_by_hemisphere(cells, *_HEMISPHERES[column])
         wrong = present(cells) & ~matches(cells, _NUMBER)
         faults.add(wrong, "is not a number; correct it or leave it blank", column, text)
         cells = blank_out(cells, wrong)
     numbers = cells if pa.types.is_floating(cells.type) else cells.cast(pa.float64(), safe=False)
     return blank_out(numbers, as_mask(pc.is_nan(numbers)))
+
+
+def _sign_by_hemisphere(text: pa.Array, positive: str, negative: str) -> pa.Array:
+    """24.5S and S 24.5° become -24.5. A sign as well as a letter is left to be refused."""
+    if not matches(text, f"[{positive}{negative}°]").any():
+        return text
+    degrees = r"(\d+(?:\.\d*)?) ?°?"
+    for letter, sign in ((positive, ""), (negative, "-")):
+        pattern = rf"(?i)^(?:{degrees} ?{letter}|{letter} ?{degrees})$"
+        text = pc.replace_substring_regex(text, pattern, rf"{sign}\1\2")
+    return pc.utf8_rtrim(text, "°")
 
 
 def parse_labels(column: str, cells: pa.Array, faults: Faults) -> pa.DictionaryArray:

@@ -8,6 +8,8 @@ from herdstream.records.errors import InputError
 
 MAX_COLUMNS = 1000
 AXES = ("acc_x", "acc_y", "acc_z")
+# Only vendors' formats have these.
+BURST_COLUMNS = ("burst_counts", "burst_axes", "burst_hz")
 
 Spellings = Mapping[str, Sequence[str]]
 
@@ -149,14 +151,24 @@ def check_columns(chosen: Mapping[str, str], key: str) -> None:
 
 def keep_whole_kinds(positions: Mapping[str, int]) -> dict[str, int]:
     """The columns of a whole table that can be used. It must hold a time and one kind of observation."""
-    if not positions.keys() & {"time", "date"}:
+    if not positions.keys() & {"time", "date", "day"}:
         raise InputError("there is no column time")
     columns = set(map(without_unit, positions))
+    has_bursts = columns >= set(BURST_COLUMNS)
+    if BURST_COLUMNS[0] in columns and not has_bursts:
+        raise InputError("the bursts need a column of their axes and one of their sampling frequency")
+    if has_bursts:
+        columns -= set(AXES)
     whole = [group for group in _REQUIRED if len(columns & set(group)) >= 2]
-    if not whole:
+    if not whole and not has_bursts:
         _require_readings_alone(columns)
     spare = {column for group in _REQUIRED if group not in whole for column in group}
-    for column, needed in (("hdop", {"lon", "x"}), ("activity", set(AXES)), ("paddock", {"value"})):
+    spare.update(() if has_bursts else BURST_COLUMNS)
+    for column, needed in (
+        ("hdop", {"lon", "x"}),
+        ("activity", {*AXES, *BURST_COLUMNS}),
+        ("paddock", {"value"}),
+    ):
         if not needed & (columns - spare):
             spare.add(column)
     return {column: at for column, at in positions.items() if without_unit(column) not in spare}
@@ -168,14 +180,3 @@ def _require_readings_alone(columns: Collection[str]) -> None:
             raise InputError(f"there is no column {' or '.join(absent)} (needed: {', '.join(group)})")
     if not READING_SYNONYMS.keys() & columns:
         raise InputError(f"there are no columns of observations (needed: {EXPECTED})")
-
-
-def choose_columns(names: Sequence[str], place: str) -> dict[str, int]:
-    """As `match_columns`, for a whole table."""
-    if len(names) > MAX_COLUMNS:
-        raise InputError(f"{place}: there are {len(names):,} columns; the limit is {MAX_COLUMNS:,}")
-    try:
-        return keep_whole_kinds(match_columns(names))
-    except InputError as error:
-        found = ", ".join(repr(name[:30]) for name in names[:20])
-        raise InputError(f"{place}: {error}. The columns found are {found}; rename or add to them") from None

@@ -19,7 +19,8 @@ from herdstream.records.cells import (
     present,
     repeat_label,
 )
-from herdstream.records.columns import AXES, EXPECTED, LABELS
+from herdstream.records.columns import AXES, BURST_COLUMNS, EXPECTED, LABELS, without_unit
+from herdstream.records.eobs_bursts import spread_bursts
 from herdstream.records.errors import InputError
 from herdstream.records.observations import (
     DEFAULT_HERD,
@@ -33,7 +34,7 @@ from herdstream.records.observations import (
 from herdstream.records.other_columns import gather_others
 from herdstream.records.quantities import QuantityParser
 from herdstream.records.read_options import ReadOptions
-from herdstream.records.times import Columns, TimeParser
+from herdstream.records.times import Columns, TimeHabits, TimeParser
 
 if TYPE_CHECKING:
     from pyproj import Transformer
@@ -41,7 +42,7 @@ if TYPE_CHECKING:
 # A row is of each kind for which it fills one of these.
 _KINDS = {
     "fixes": ("lon", "lat", "x", "y"),
-    "samples": AXES,
+    "samples": (*AXES, "burst"),
     "measurements": ("variable", "value"),
 }
 
@@ -50,8 +51,8 @@ class Converter:
     """Converts the blocks of one table in order.
 
     With `rescan`, which gives the table's blocks afresh, the rows are a file's: one with no time is kept,
-    and so is an empty observation where there is just one kind. Without it each row stands alone and
-    must be whole.
+    and with `keep_blank_rows` so is an empty observation where there is just one kind. Without it each row
+    stands alone and must be whole.
     """
 
     def __init__(
@@ -60,8 +61,12 @@ class Converter:
         rescan: Callable[[], Iterable[Columns]] | None = None,
         default_animal: str | None = None,
         decimal_comma: bool = False,
+        time_habits: TimeHabits | None = None,
+        keep_blank_rows: bool = True,
     ) -> None:
-        self.times = TimeParser(options, rescan)
+        self.filled_rows = 0
+        self.times = TimeParser(options, rescan, time_habits or TimeHabits())
+        self._keep_blank_rows = keep_blank_rows and rescan is not None
         self._quantities = QuantityParser(options.acceleration_scale(), rescan is not None, decimal_comma)
         self._options = options
         self._is_file = rescan is not None
@@ -82,13 +87,16 @@ class Converter:
         values = self._parse(columns, others or {}, faults)
         rows = len(values["time"])
         filled = _drop_empty_rows(columns, values, faults) if self._is_file else np.ones(rows, bool)
+        self.filled_rows += int(np.count_nonzero(filled))
         kinds = self._sort_rows(values, filled)
         nowhere = np.zeros(rows, bool)
         of_animal = kinds.get("fixes", nowhere) | kinds.get("samples", nowhere) | kinds["readings"]
         measured = kinds.get("measurements", nowhere)
-        faults.add(
-            filled & ~(of_animal | measured), f"the row holds no observation ({EXPECTED})", fatal=False
-        )
+        empty = filled & ~(of_animal | measured)
+        for fault in faults:
+            if fault.column == BURST_COLUMNS[0]:
+                empty[fault.rows] = False
+        faults.add(empty, f"the row holds no observation ({EXPECTED})", fatal=False)
         for column, needed in (("animal_id", of_animal), ("variable", measured)):
             blank = needed & ~_any_present(values, [column])
             faults.add(blank, f"the row has no {column}; fill it in or remove the row", column)
@@ -98,11 +106,16 @@ class Converter:
             if fault.fatal or not self._is_file:
                 usable[fault.rows] = False
         self._settle_positions(values)
-        return {
-            kind: _select(values | {"herd_id": self._choose_herds(kind, values)}, kind, keep)
-            for kind, of_kind in kinds.items()
-            if (keep := of_kind & usable).any()
-        }, faults
+        observations = {}
+        for kind, of_kind in kinds.items():
+            if (keep := of_kind & usable).any():
+                own = {"herd_id": self._choose_herds(kind, values)}
+                if kind == "samples" and "doubt" in values:  # In a row that is both, it is about the fix.
+                    own["doubt"] = blank_out(values["doubt"], kinds.get("fixes", nowhere))
+                observations[kind] = _select(values | own, kind, keep)
+                if kind == "samples" and "burst" in values:
+                    observations[kind] = spread_bursts(observations[kind], values["burst"].filter(keep))
+        return observations, faults
 
     def _parse(self, columns: Columns, others: Columns, faults: Faults) -> dict[str, pa.Array]:
         values = {"time": self.times.parse(columns, faults)}
@@ -131,7 +144,7 @@ class Converter:
             kind: _any_present(values, names) for kind, names in _KINDS.items() if values.keys() & set(names)
         }
         reported = _any_present(values, READING_COLUMNS)
-        if self._is_file and len(kinds) == 1:
+        if self._keep_blank_rows and len(kinds) == 1:
             kinds = {kind: rows | (filled & ~reported) for kind, rows in kinds.items()}
         if "fixes" in kinds:
             kinds["fixes"] |= _any_present(values, ["doubt"]) & ~kinds.get("samples", np.zeros_like(filled))
@@ -173,7 +186,7 @@ class Converter:
 
 def _drop_empty_rows(columns: Columns, values: Columns, faults: Faults) -> Mask:
     """Which rows hold anything. Nothing is wrong with the others."""
-    filled = _any_present(values, columns.keys() | {"time"})
+    filled = _any_present(values, columns.keys() | {"time", "burst", *map(without_unit, columns)})
     for fault in faults:
         if fault.cells is not None:
             filled[fault.rows] = True

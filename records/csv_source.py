@@ -3,11 +3,10 @@
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import islice
-from pathlib import Path
 from typing import TextIO
 
 import numpy as np
@@ -15,115 +14,149 @@ import pyarrow as pa
 import pyarrow.csv as arrow_csv
 
 from herdstream.records.cells import MISSING, as_array, shows_decimal_mark
-from herdstream.records.columns import LABELS, NUMBERS, PLAIN, choose_columns
+from herdstream.records.columns import LABELS, MAX_COLUMNS, NUMBERS, plain
 from herdstream.records.errors import InputError
 from herdstream.records.observations import TEXT
-from herdstream.records.other_columns import name_others
-from herdstream.records.sources import Block
+from herdstream.records.other_columns import most_cells
+from herdstream.records.sources import Block, Source
+from herdstream.records.unpacking import File, OverLimit
+from herdstream.records.vendor_formats import ALL_NAMES, FORMATS
 
-BLOCK_CHARACTERS = 1 << 22
-_MAX_LINE_CHARACTERS = 100_000
+BLOCK_CHARACTERS = 1 << 21
+MAX_LINE_CHARACTERS = 100_000
 _MAX_TITLE_LINES = 100
 _MAX_LINES_IN_A_CELL = 100
 _SEPARATORS = ",;\t|"
+_ENCODINGS = {mark: encoding for each in FORMATS for mark, encoding in each.encodings.items()}
 
 
-class CsvSource:
-    format = "csv"
+class CsvSource(Source):
+    """`named` are columns that the user says to look for."""
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(self, file: File, kind: str, named: Collection[str]) -> None:
+        self.kind, self.name, self._file = kind, file.name, file
+        start = file.head()[:2000]
+        self._encoding = next((name for mark, name in _ENCODINGS.items() if mark in start), "utf-8")
         with self._open() as (stream, _):
-            head = [stream.readline(_MAX_LINE_CHARACTERS) for _ in range(_MAX_TITLE_LINES)]
+            head = [stream.readline(MAX_LINE_CHARACTERS + 1) for _ in range(_MAX_TITLE_LINES)]
+        head[0] = head[0].removeprefix("\ufeff")
         self._encode("".join(head), 1)
         if not any(line.strip() for line in head):
-            raise InputError(f"{path}: the file is empty")
-        # The header is the line, and the separator the character, that give the most known names.
-        at, self._separator = max(
-            ((at, separator) for at, line in enumerate(head) if line.strip() for separator in _SEPARATORS),
-            key=lambda choice: PLAIN.count_known(_split(head[choice[0]], choice[1])),
-        )
-        self._header_line = at + 1
-        self.names = _split(head[at], self._separator)
+            raise InputError(f"{self.name}: the file is empty")
+        self._lines_above = self._find_header(head, set(map(plain, named)))
+        self._header = "" if self.format else head[self._lines_above - 1]
+        self._first_rows = head[self._lines_above :]
+
+    def _find_header(self, head: list[str], named: Collection[str]) -> int:
+        """The header is the line, and the separator the character, that give the most known names."""
+        splits = {
+            (at, separator): _split(line, separator)[: MAX_COLUMNS + 1]
+            for at, line in enumerate(head)
+            for separator in _SEPARATORS
+            if line.strip() and (separator in line or separator == ",")
+        }
+
+        def score(choice: tuple[int, str]) -> tuple[int, int]:
+            words = [cell for cell in splits[choice] if cell and not cell[0].isdigit()]
+            chosen = sum(plain(cell) in named for cell in splits[choice]) if named else 0
+            return ALL_NAMES.count_known(words) + chosen, len(words)
+
+        best = max(splits, key=score)
+        if score(best)[0] < 2 and (at := self._find_vendors_first_row(splits)) is not None:
+            return at
+        at, self._separator = best
+        self.names, self.title, self.header_place = splits[best], "".join(head[:at]), f", line {at + 1}"
         below = next((line for line in head[at + 1 :] if line.strip(self._separator + " \n")), "")
         while len(self.names) > max(1, len(_split(below, self._separator))) and not self.names[-1]:
             self.names.pop()
-        self.positions = choose_columns(self.names, f"{path}, line {self._header_line}")
-        self._others = name_others(self.names, self.positions)
-        self.decimal_comma = self._suggests_decimal_comma(head[at + 1 :])
+        return at + 1
 
-    def _suggests_decimal_comma(self, lines: list[str]) -> bool:
+    def _find_vendors_first_row(self, splits: Mapping[tuple[int, str], list[str]]) -> int | None:
+        for (at, separator), cells in splits.items():
+            for each in FORMATS:
+                for pattern, names in each.headerless.items():
+                    if re.match(pattern, "\n".join(cells)[:200]):
+                        self.format, self._separator = each, separator
+                        self.names = [*names, *[""] * (len(cells) - len(names))]
+                        return at
+        return None
+
+    def expects_decimal_commas(self, positions: Mapping[str, int]) -> bool:
         """Semicolons go with decimal commas, so there a measured 2.450 needs a plain 2.45 beside it."""
-        if self._separator != ";" or "value" not in self.positions:
+        if self._separator != ";" or "value" not in positions:
             return False
-        rows = [cells for line in lines if len(cells := _split(line, ";")) >= len(self.names)]
+        rows = [cells for line in self._first_rows if len(cells := _split(line, ";")) >= len(self.names)]
         return not any(
             shows_decimal_mark(".", column, pa.array([cells[at] for cells in rows], pa.string()))
-            for column, at in self.positions.items()
+            for column, at in positions.items()
             if column in NUMBERS
         )
 
-    def blocks(self) -> Iterator[Block]:
-        with self._open() as (stream, file):
-            for _ in range(self._header_line):
+    def blocks(self, positions: Mapping[str, int]) -> Iterator[Block]:
+        as_text = [pa.string()] * len(self.names)
+        for at in (at for column, at in positions.items() if column in LABELS):
+            as_text[at] = TEXT
+        typed = as_text.copy()
+        if not self.expects_decimal_commas(positions):
+            for at in (at for column, at in positions.items() if column in NUMBERS):
+                typed[at] = pa.float64()
+        # A filled cell and its separator are two characters at least.
+        characters = min(BLOCK_CHARACTERS, 2 * most_cells(self.names))
+        if len(positions) == len(self.names):
+            characters = BLOCK_CHARACTERS
+        with self._open() as (stream, share):
+            for _ in range(self._lines_above):
                 stream.readline()
-            line = self._header_line + 1
-            while text := _read_whole_rows(stream):
+            line = self._lines_above + 1
+            while text := _read_whole_rows(stream, characters).removeprefix("\ufeff"):
                 data = self._encode(text, line)
                 if not text.isspace():
                     if _count(data, '"') % 2:
                         self._check_rows(self._tidy(text), line, strict=True)
                     try:
-                        columns = self._parse(data, typed=not self.decimal_comma)
+                        cells = self._parse(data, typed)
                     except pa.ArrowInvalid:
-                        text, columns = self._parse_untidy(text, line)
-                    others = {name: columns.pop(f"#{at}") for name, at in self._others.items()}
-                    yield Block(columns, partial(self._locate, text, line), file.tell() / file.size(), others)
+                        text, cells = self._parse_untidy(text, line, as_text)
+                    yield Block(cells, partial(self._locate, text, line), share())
                 line += _count(data, "\n")
 
     @contextmanager
-    def _open(self) -> Iterator[tuple[TextIO, pa.NativeFile]]:
-        with pa.OSFile(str(self._path)) as file:
-            compression = "gzip" if self._path.suffix.lower() == ".gz" else None
-            stream = pa.input_stream(file, compression=compression)
+    def _open(self) -> Iterator[tuple[TextIO, Callable[[], float]]]:
+        with self._file.open() as (stream, share):
             # Bytes that are not UTF-8 are refused by `_encode`, which knows their line.
-            yield io.TextIOWrapper(stream, encoding="utf-8-sig", errors="surrogateescape"), file
+            yield io.TextIOWrapper(stream, encoding=self._encoding, errors="surrogateescape"), share
 
     def _encode(self, text: str, first_line: int) -> bytes:
         if (at := text.find("\0")) < 0:
             try:
-                return text.encode()
+                data = text.encode()
             except UnicodeEncodeError as error:
                 at = error.start
+            else:
+                self._check_line_lengths(text, first_line)
+                return data
         line = first_line + text.count("\n", 0, at)
-        raise InputError(
-            f"{self._path}, line {line}: this is not UTF-8 text; save it as CSV UTF-8 or Parquet"
-        )
+        raise InputError(f"{self.name}, line {line}: this is not UTF-8 text; save it as CSV UTF-8 or Parquet")
 
-    def _parse(self, data: bytes, *, typed: bool) -> dict[str, pa.Array]:
-        types = {
-            str(at): TEXT
-            if column in LABELS
-            else pa.float64()
-            if typed and column in NUMBERS
-            else pa.string()
-            for column, at in self.positions.items()
-        } | {str(at): pa.string() for at in self._others.values()}
+    def _check_line_lengths(self, text: str, first_line: int) -> None:
+        start = 0
+        while start + MAX_LINE_CHARACTERS < len(text):
+            if (end := text.rfind("\n", start, start + MAX_LINE_CHARACTERS + 1)) < 0:
+                line = first_line + text.count("\n", 0, start)
+                raise OverLimit(
+                    f"{self.name}, line {line}: is longer than {MAX_LINE_CHARACTERS:,} characters, the limit"
+                )
+            start = end + 1
+
+    def _parse(self, data: bytes, types: Sequence[pa.DataType]) -> list[pa.Array]:
+        by_name = {str(at): of_type for at, of_type in enumerate(types)}
         table = arrow_csv.read_csv(
             pa.BufferReader(data),
-            arrow_csv.ReadOptions(
-                column_names=[str(at) for at in range(len(self.names))],
-                block_size=len(data) + 1,
-                use_threads=False,
-            ),
+            arrow_csv.ReadOptions(column_names=list(by_name), block_size=len(data) + 1, use_threads=False),
             arrow_csv.ParseOptions(delimiter=self._separator, newlines_in_values=True),
-            arrow_csv.ConvertOptions(
-                check_utf8=False, column_types=types, include_columns=list(types), null_values=MISSING
-            ),
+            arrow_csv.ConvertOptions(check_utf8=False, column_types=by_name, null_values=MISSING),
         )
-        return {column: as_array(table[str(at)]) for column, at in self.positions.items()} | {
-            f"#{at}": as_array(table[str(at)]) for at in self._others.values()
-        }
+        return [as_array(column) for column in table.columns]
 
     def _tidy(self, text: str) -> str:
         """Empty the lines that hold only separators, and drop surplus separators. No line moves."""
@@ -133,13 +166,17 @@ class CsvSource:
         row = rf"(?:{cell}{separator}){{{len(self.names) - 1}}}{cell}"
         return re.sub(rf"(?m)^({row}){separator}[ {separator}]*$", r"\1", text)
 
-    def _parse_untidy(self, text: str, first_line: int) -> tuple[str, dict[str, pa.Array]]:
+    def _parse_untidy(
+        self, text: str, first_line: int, types: Sequence[pa.DataType]
+    ) -> tuple[str, list[pa.Array]]:
         """The text as it was parsed, and its columns with the numbers left as text."""
+        if self._header.strip():  # Files that were joined end to end repeat it.
+            text = ("\n" + text).replace("\n" + self._header, "\n\n")[1:]
         with suppress(pa.ArrowInvalid):
-            return text, self._parse(text.encode(), typed=False)
+            return text, self._parse(text.encode(), types)
         text = self._tidy(text) + "\n"
         try:
-            return text, self._parse(text.encode(), typed=False)
+            return text, self._parse(text.encode(), types)
         except pa.ArrowInvalid:
             self._check_rows(text, first_line)
             raise
@@ -148,7 +185,7 @@ class CsvSource:
         for line, cells in self._rows(text, first_line, strict=strict):
             if len(cells) != len(self.names):
                 raise InputError(
-                    f"{self._path}, line {line}: {self._separator.join(cells)[:80]!r} does not have the "
+                    f"{self.name}, line {line}: {self._separator.join(cells)[:80]!r} does not have the "
                     f"header's {len(self.names)} fields but {len(cells)}; complete or remove the line, and "
                     f"quote values that hold {self._separator!r}"
                 )
@@ -163,7 +200,7 @@ class CsvSource:
                     yield line, cells
                 line = first_line + reader.line_num
         except csv.Error:
-            raise InputError(f"{self._path}, line {line}: a quote is left open; close or remove it") from None
+            raise InputError(f"{self.name}, line {line}: a quote is left open; close or remove it") from None
 
     def _locate(self, text: str, first_line: int, row: int) -> str:
         line, _ = next(islice(self._rows(text, first_line), row, None))
@@ -180,12 +217,12 @@ def _count(data: bytes, character: str) -> int:
     return int(np.count_nonzero(np.frombuffer(data, np.uint8) == code)) if code in data else 0
 
 
-def _read_whole_rows(stream: TextIO) -> str:
-    text = stream.read(BLOCK_CHARACTERS) + stream.readline(_MAX_LINE_CHARACTERS)
+def _read_whole_rows(stream: TextIO, characters: int) -> str:
+    text = stream.read(characters) + stream.readline(MAX_LINE_CHARACTERS + 1)
     if '"' in text and _count(text.encode(errors="replace"), '"') % 2:
         rest = []
         for _ in range(_MAX_LINES_IN_A_CELL):
-            rest.append(stream.readline(_MAX_LINE_CHARACTERS))
+            rest.append(stream.readline(MAX_LINE_CHARACTERS + 1))
             if rest[-1].count('"') % 2:
                 break
         text += "".join(rest)

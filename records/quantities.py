@@ -8,7 +8,8 @@ import pyarrow.compute as pc
 
 from herdstream.records.acceleration_units import M_S2, Scale, doubt_scale
 from herdstream.records.cells import Faults, blank_out, parse_numbers, present, shows_decimal_mark
-from herdstream.records.columns import AXES, IN_UNITS, NUMBERS, READING_SYNONYMS
+from herdstream.records.columns import AXES, BURST_COLUMNS, IN_UNITS, NUMBERS, READING_SYNONYMS
+from herdstream.records.eobs_bursts import parse_bursts
 
 _SAMPLES_JUDGED = 4096
 
@@ -18,7 +19,7 @@ class QuantityParser:
 
     def __init__(self, acceleration: Scale | None, is_file: bool, decimal_comma: bool) -> None:
         self.notes: dict[str, str] = {}
-        self._acceleration = acceleration or M_S2
+        self._declared, self._acceleration = acceleration, acceleration or M_S2
         self._is_file = is_file
         self._decimal_comma = decimal_comma
 
@@ -51,6 +52,8 @@ class QuantityParser:
             self._complete_axes(values, columns.get("two_axes"))
             if self._is_file and "acceleration" not in self.notes:
                 self._judge_unit(values, acceleration)
+        if BURST_COLUMNS[0] in columns:
+            values["burst"] = parse_bursts(columns, self._declared, faults, self.notes)
         return values, unread
 
     def _parse_reading(self, name: str, cells: pa.Array) -> tuple[pa.Array, pa.Array]:
@@ -82,7 +85,7 @@ class QuantityParser:
                 zero = pa.array(np.zeros(len(given[0])), mask=~(present(given[0]) | present(given[1])))
                 values |= {axis: zero for axis in AXES if axis not in values}
                 stated = pa.repeat(True, len(zero))
-        elif (two := sum(present(axis).astype(int) for axis in given) == 2).any():
+        elif (two := np.sum([present(axis) for axis in given], axis=0) == 2).any():
             zero = pa.array(np.zeros(len(two)), mask=~two)
             values |= {axis: pc.coalesce(values.get(axis, zero), zero) for axis in AXES}
             stated = pa.array(two, mask=~two)

@@ -1,155 +1,163 @@
-"""Read a plain table of any size as chunks of observations."""
+"""Read a file of any size and any known format, or a data frame, as chunks of observations."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import pyarrow as pa
-
-from herdstream.records.cells import Fault
-from herdstream.records.checks import check_id
-from herdstream.records.columns import plain
-from herdstream.records.conversion import Converter
+from herdstream.records import spreadsheets, unpacking
 from herdstream.records.csv_source import CsvSource
+from herdstream.records.deployment_table import DeploymentTable
 from herdstream.records.errors import InputError
+from herdstream.records.json_file import open_json
+from herdstream.records.layout import Layout
+from herdstream.records.nmea_source import NmeaSource, is_nmea
 from herdstream.records.observations import Observations
 from herdstream.records.read_options import ReadOptions
-from herdstream.records.sources import Block, FrameSource, ParquetSource, Source
+from herdstream.records.roster import Deployment
+from herdstream.records.sources import FrameSource, ParquetSource, Source
+from herdstream.records.table_reading import NoObservations, ObservationTable, Part
+from herdstream.records.unpacking import File, OverLimit, naming_failures
+from herdstream.records.xml_source import read_xml
 
 if TYPE_CHECKING:
     import pandas as pd
 
 __all__ = ["ReadOptions", "Reader"]
 
-_PLACES_NAMED = 5
+_JSON = re.compile(rb'(\xef\xbb\xbf)?\s*(\{\s*["}]|\[\s*[{\]])')
+_XML = re.compile(rb"(\xef\xbb\xbf)?\s*<(\?xml|!--|!DOCTYPE|[\w:]+(>\s*<|\s+[\w:]+=))")
+_OLD_EXCEL = b"\xd0\xcf\x11\xe0"
+
+# A part's size, and how to open it.
+_Unopened = tuple[int, Callable[[], Part]]
 
 
 class Reader:
-    """Yields a table's observations in order, once. `notes` is complete when it ends.
+    """Yields a file's observations in order, once. What it says of the file is complete when it ends.
 
     A bad header raises InputError here, and a bad row when the iteration reaches its chunk.
     """
 
     def __init__(self, source: "Path | pd.DataFrame", options: ReadOptions) -> None:
-        self.name = str(source) if isinstance(source, Path) else FrameSource.format
+        self.name = str(source) if isinstance(source, Path) else FrameSource.kind
+        self.format = ""
         self.fraction_read = 0.0
+        self.rows_read = 0
         self.notes: list[str] = []
-        with self._naming_failures():
-            self._source = _open(source) if isinstance(source, Path) else FrameSource(source)
-        self.format = self._source.format
-        self._note_columns(options)
-        self._converter = Converter(
-            options,
-            rescan=lambda: (block.columns for block in self._source.blocks()),
-            default_animal=self._choose_default_animal(source),
-            decimal_comma=self._source.decimal_comma,
-        )
-        self._timeless, self._skipped = _Tally(), _Tally()
-        self._chunks = self._read()
+        # For each of our columns, the file's column and its unit.
+        self.understood: dict[str, str] = {}
+        self.deployments: list[Deployment] = []
+        self._options = options
+        self._observed = False
+        chunks = self._read(source)
+        self._chunks = chain([next(chunks)], chunks)
 
     def __iter__(self) -> Iterator[Observations]:
-        return self._chunks
+        return filter(None, self._chunks)
 
-    def _read(self) -> Iterator[Observations]:
-        rows = timeless = 0
-        with self._naming_failures():
-            for block in self._source.blocks():
-                observations, faults = self._converter.convert(block.columns, block.others)
-                if fatal := [fault for fault in faults if fault.fatal]:
-                    raise self._refuse(block, min(fatal, key=lambda fault: fault.rows[0]))
-                self._timeless.add(block, [fault for fault in faults if fault.column == "time"])
-                self._skipped.add(block, [fault for fault in faults if fault.column != "time"])
-                rows += sum(map(len, observations.values()))
-                timeless += sum(table["time"].null_count for table in observations.values())
-                if 2 * timeless > rows:
-                    raise InputError(
-                        f"{self.name}: most rows have no usable time ({self._timeless}); "
-                        "correct the times, or give their format with --time-format"
-                    )
-                self.fraction_read = block.fraction_read
-                if observations:
-                    yield observations
-        if not rows:
-            raise InputError(f"{self.name}: there are column names but no observations")
+    def _read(self, source: "Path | pd.DataFrame") -> Iterator[Observations]:
+        """An empty chunk says that a part is open."""
+        with naming_failures(self.name), ExitStack() as held:
+            if isinstance(source, Path):
+                parts = list(self._unpack(unpacking.gunzipped(unpacking.on_disk(source)), held))
+            else:
+                parts = [(1, partial(self._open_table, FrameSource(source), None))]
+            yield from self._read_parts(parts)
         self.fraction_read = 1.0
-        self.notes += self._converter.notes
-        if self._timeless.rows:
-            self.notes.append(f"Rows with no usable time: {self._timeless.rows:,} ({self._timeless}).")
-        if self._skipped.rows:
-            self.notes.append(f"Rows skipped: {self._skipped.rows:,} ({self._skipped}).")
 
-    def _refuse(self, block: Block, fault: Fault) -> InputError:
-        row = int(fault.rows[0])
-        at = self._source.positions.get(fault.column or "")
-        column = fault.column if at is None else self._source.names[at]
-        if fault.column == "time" and (date := self._source.positions.get("date")) is not None:
-            column = self._source.names[date] + ("" if at is None else f" or {column}")
-        return InputError(f"{self.name}, {block.locate(row)}, column {column}: {fault.describe(row)}")
+    def _read_parts(self, parts: Sequence[_Unopened]) -> Iterator[Observations]:
+        """One that is no table, or an empty one, is noted if another can be read."""
+        passed_over: list[tuple[int, InputError]] = []
+        total_bytes, done_bytes = sum(size_bytes for size_bytes, _ in parts) or 1, 0
+        for size_bytes, open_part in parts:
+            done_bytes += size_bytes
+            try:
+                part = open_part()
+            except InputError as error:
+                if isinstance(error, OverLimit) or error.__cause__:  # A damaged member may have held data.
+                    raise
+                passed_over.append((size_bytes, error))
+                continue
+            self._adopt(part)
+            yield {}
+            rows_before = self.rows_read
+            try:
+                with naming_failures(part.name):
+                    for chunk in part.chunks():
+                        self._observed = True
+                        self.rows_read = rows_before + part.rows_read
+                        self.fraction_read = (
+                            done_bytes - size_bytes * (1 - part.fraction_read)
+                        ) / total_bytes
+                        yield chunk
+            except NoObservations as error:
+                passed_over.append((size_bytes, error))
+            self.rows_read = rows_before + part.rows_read
+            self.notes += [note for note in part.notes if note not in self.notes]
+        if len(passed_over) == len(parts):
+            raise (
+                max(passed_over, key=lambda each: each[0])[1]
+                if parts
+                else InputError(f"{self.name}: is empty")
+            )
+        self.notes += [
+            f"Passed over {str(error).removeprefix(self.name + ', ')}." for _, error in passed_over
+        ]
 
-    def _note_columns(self, options: ReadOptions) -> None:
-        names, positions = self._source.names, self._source.positions
-        if renamed := [
-            f"{names[at]} as {to}" for to, at in positions.items() if plain(names[at]) != plain(to)
-        ]:
-            self.notes.append(f"Columns read under another name: {', '.join(renamed)}.")
-        if ignored := [name for at, name in enumerate(names) if name and at not in positions.values()]:
-            self.notes.append(f"Other columns, kept as text: {', '.join(ignored)}.")
-        if "x" in positions and "lon" in positions:
-            self.notes.append("x and y were used only in rows with no lon and lat.")
-        elif "x" in positions and options.crs is None:
-            self.notes.append("x and y were taken as metres on a plane; for lon and lat, give --crs.")
-        elif "lon" in positions and options.crs is not None:
-            self.notes.append("--crs was not used: lon and lat are always WGS 84.")
+    def _adopt(self, part: Part) -> None:
+        """The first part that holds observations speaks for the file."""
+        self.deployments += part.deployments
+        if not self._observed:
+            self.format, self.understood = part.format, dict(part.understood)
+        elif not part.deployments:
+            self.understood = part.understood | self.understood
 
-    def _choose_default_animal(self, source: object) -> str | None:
-        columns = self._source.positions.keys()
-        if columns & {"animal_id", "device_id"} or columns <= {
-            "time",
-            "date",
-            "herd_id",
-            "species",
-            "paddock",
-            "variable",
-            "value",
-        }:
-            return None
-        if not isinstance(source, Path):
-            raise InputError(f"{self.name}: there is no column animal_id or device_id; add one")
-        animal = Path(source.stem if source.suffix.lower() == ".gz" else source.name).stem.strip()
-        check_id(animal, f"{self.name}: with no column animal_id, the file's name is the id")
-        self.notes.append("There is no animal_id, so the animal is named after the file.")
-        return animal
+    def _unpack(self, file: File, held: ExitStack, *, is_member: bool = False) -> Iterator[_Unopened]:
+        with naming_failures(file.name), ExitStack() as archive:
+            if not unpacking.is_zip(file.head()):
+                yield file.size_bytes, partial(self._open_file, file, "csv")
+                return
+            members = archive.enter_context(unpacking.zip_members(file))
+            if spreadsheets.WORKBOOK_MEMBER in members:
+                for sheet in held.enter_context(spreadsheets.sheets(file)):
+                    yield sheet.size_bytes, partial(self._open_file, sheet, "xlsx")
+            elif is_member:
+                raise InputError(f"{file.name}: is a zip within a zip; unpack the outer one first")
+            else:
+                held.enter_context(archive.pop_all())
+                for member in members.values():
+                    with naming_failures(member.name):
+                        inner = unpacking.gunzipped(member, unpacking.SMALL_BYTES // len(members))
+                    yield from self._unpack(inner, held, is_member=True)
 
-    @contextmanager
-    def _naming_failures(self) -> Iterator[None]:
-        try:
-            yield
-        except (OSError, pa.ArrowException) as error:
-            cause = getattr(error, "strerror", None) or error
-            raise InputError(f"{self.name}: cannot be read: {cause}") from error
+    def _open_file(self, file: File, text_kind: str) -> Part:
+        with naming_failures(file.name):
+            opened = _open_source(file, text_kind, self._options)
+            return opened if isinstance(opened, Part) else self._open_table(opened, file.stem)
+
+    def _open_table(self, source: Source, stem: str | None) -> Part:
+        layout = Layout(source, self._options)
+        if layout.format and layout.format.lists_deployments:
+            return DeploymentTable(source, layout, layout.format.name)
+        return ObservationTable(source, layout, stem)
 
 
-class _Tally:
-    """How many rows had a lesser fault, and where the first few are."""
-
-    def __init__(self) -> None:
-        self.rows = 0
-        self._places: list[str] = []
-
-    def add(self, block: Block, faults: list[Fault]) -> None:
-        self.rows += sum(len(fault.rows) for fault in faults)
-        room = _PLACES_NAMED - len(self._places)
-        first = sorted((int(row), fault.describe(row)) for fault in faults for row in fault.rows[:room])
-        self._places += [f"{block.locate(row)}: {problem}" for row, problem in first[:room]]
-
-    def __str__(self) -> str:
-        return "; ".join(self._places) + "; …" * (self.rows > len(self._places))
-
-
-def _open(path: Path) -> Source:
-    with path.open("rb") as file:
-        if not file.seekable():
-            raise InputError(f"{path}: is a pipe; save what it gives to a file")
-        is_parquet = file.read(4) == b"PAR1"
-    return ParquetSource(path) if is_parquet else CsvSource(path)
+def _open_source(file: File, text_kind: str, options: ReadOptions) -> Source | Part:
+    head = file.head()
+    if head.startswith(b"PAR1"):
+        return ParquetSource(file)
+    if head.startswith(_OLD_EXCEL):
+        raise InputError(
+            f"{file.name}: is an old or locked Excel file; save it as xlsx or CSV, with no password"
+        )
+    if _JSON.match(head):
+        return open_json(file, options)
+    if _XML.match(head):
+        return read_xml(file)
+    if is_nmea(head):
+        return NmeaSource(file)
+    return CsvSource(file, text_kind, [*options.columns.values(), *options.site.tables.columns.values()])

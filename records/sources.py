@@ -1,91 +1,111 @@
-"""Tables that give their rows a block at a time: the shape of one, Parquet files and data frames."""
+"""Tables that give their cells a block at a time: the shape of one, and those that need no parsing."""
 
-from collections.abc import Callable, Iterator
+import io
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from herdstream.records.cells import as_array
-from herdstream.records.columns import LABELS, choose_columns
+from herdstream.records.columns import LABELS
 from herdstream.records.errors import InputError
-from herdstream.records.other_columns import name_others
+from herdstream.records.other_columns import most_cells
+from herdstream.records.unpacking import File
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from herdstream.records.formats import Format
 
 BLOCK_ROWS = 1 << 19
 
 
 @dataclass(frozen=True)
 class Block:
-    columns: dict[str, pa.Array]  # Under the names of `columns.SYNONYMS`, and of any type.
+    cells: Sequence[pa.Array]  # Of each column, and of any type.
     locate: Callable[[int], str]  # Where the user finds a row of the block: "line 12".
     fraction_read: float
-    others: dict[str, pa.Array]
+    records: int | None = None  # How many the rows were made from, if not one each.
+    skipped: Sequence[str] = ()  # The records that gave no row, each as "line 12: why".
 
 
-class Source(Protocol):
-    format: str
+class Source:
+    kind: str  # The format's name, where it is no vendor's.
+    name: str
     names: list[str]  # Of all columns, as written.
-    positions: dict[str, int]  # Among `names`, of the columns that are used.
-    decimal_comma: bool  # Whether to expect them, before any number has shown it.
+    header_place = ""  # As ", line 3".
+    title = ""  # The text above the header.
+    format: "Format | None" = None  # If something other than the names shows it.
 
-    def blocks(self) -> Iterator[Block]:
-        """The rows from the top, afresh at each call."""
+    def blocks(self, positions: Mapping[str, int]) -> Iterator[Block]:
+        """The rows from the top, afresh at each call. `positions` are those of the columns that we know."""
+        raise NotImplementedError
+
+    def expects_decimal_commas(self, positions: Mapping[str, int]) -> bool:
+        """Before any number has shown one."""
+        return False
+
+    def block_rows(self, positions: Mapping[str, int]) -> int:
+        others = len(self.names) - len(positions)
+        return max(1, min(BLOCK_ROWS, most_cells(self.names) // max(others, 1)))
 
 
-class ParquetSource:
-    format = "parquet"
-    decimal_comma = False
+class ParquetSource(Source):
+    kind = "parquet"
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self.names: list[str] = pq.read_schema(path).names
-        self.positions = choose_columns(self.names, str(path))
+    def __init__(self, file: File) -> None:
+        self.name = file.name
+        self._data = file.path or io.BytesIO(file.whole("packed Parquet"))
+        self._schema = pq.read_schema(self._data)
+        self.names = self._schema.names
 
-    def blocks(self) -> Iterator[Block]:
-        used = {column: self.names[at] for column, at in self.positions.items()}
-        schema = pq.read_schema(self._path)
+    def blocks(self, positions: Mapping[str, int]) -> Iterator[Block]:
         labels = [
-            name
-            for column, name in used.items()
-            if column in LABELS and schema.field(name).type in (pa.string(), pa.large_string())
+            self.names[at]
+            for column, at in positions.items()
+            if column in LABELS and self._schema.field(at).type in (pa.string(), pa.large_string())
         ]
-        with pq.ParquetFile(
-            self._path, read_dictionary=labels, buffer_size=1 << 20, pre_buffer=False
-        ) as file:
+        file = pq.ParquetFile(self._data, read_dictionary=labels, buffer_size=1 << 20, pre_buffer=False)
+        with file:
             done = 0
-            for batch in file.iter_batches(BLOCK_ROWS):
-                columns = {column: batch[name] for column, name in used.items()}
+            for batch in file.iter_batches(self.block_rows(positions)):
                 locate = partial(_locate_row, done)
                 done += len(batch)
-                others = {name: batch[at] for name, at in name_others(self.names, self.positions).items()}
-                yield Block(columns, locate, done / file.metadata.num_rows, others)
+                yield Block(batch.columns, locate, done / file.metadata.num_rows)
 
 
-class FrameSource:
-    format = "data frame"
-    decimal_comma = False
+class FrameSource(Source):
+    kind = name = "data frame"
 
     def __init__(self, frame: "pd.DataFrame") -> None:
         in_index = [name for name in frame.index.names if name is not None and name not in frame.columns]
         self._frame = frame.reset_index(in_index) if in_index else frame
         self.names = [str(name) for name in self._frame.columns]
-        self.positions = choose_columns(self.names, self.format)
 
-    def blocks(self) -> Iterator[Block]:
-        for start in range(0, len(self._frame), BLOCK_ROWS):
-            part = self._frame.iloc[start : start + BLOCK_ROWS]
-            columns = {column: _from_series(part.iloc[:, at]) for column, at in self.positions.items()}
-            others = {
-                name: _from_series(part.iloc[:, at])
-                for name, at in name_others(self.names, self.positions).items()
-            }
-            yield Block(columns, partial(_locate_row, start), (start + len(part)) / len(self._frame), others)
+    def blocks(self, positions: Mapping[str, int]) -> Iterator[Block]:
+        step = self.block_rows(positions)
+        for start in range(0, len(self._frame), step):
+            part = self._frame.iloc[start : start + step]
+            cells = [_from_series(series) for _, series in part.items()]
+            yield Block(cells, partial(_locate_row, start), (start + len(part)) / len(self._frame))
+
+
+class RecordSource(Source):
+    """Records of named texts, such as XML elements. A record need not have every name."""
+
+    def __init__(self, kind: str, name: str, records: Sequence[Mapping[str, str | None]]) -> None:
+        self.kind, self.name, self._records = kind, name, records
+        self.names = list(dict.fromkeys(key for record in records for key in record))
+
+    def blocks(self, positions: Mapping[str, int]) -> Iterator[Block]:
+        step = self.block_rows(positions)
+        for start in range(0, len(self._records), step):
+            part = self._records[start : start + step]
+            cells = [pa.array([record.get(name) for record in part], pa.string()) for name in self.names]
+            yield Block(cells, partial(_locate_row, start), (start + len(part)) / len(self._records))
 
 
 def _locate_row(rows_before: int, row: int) -> str:

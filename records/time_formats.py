@@ -39,7 +39,7 @@ def _expand(template: str) -> str:
     return "(?i)^" + re.sub("%.", lambda directive: _DIRECTIVES[directive[0]], template) + "$"
 
 
-_CLOCK = r"(?:(?:t|,? +)%H:%M(?::%S(?:[.,]%f)?)? ?%p? ?%z?)?"
+_CLOCK = r"(?:(?:t|, *| +)%H:%M(?::%S(?:[.,]%f)?)? ?%p? ?%z?)?"
 YEAR_FIRST = _expand("%Y[-/.]%m[-/.]%d" + _CLOCK)
 DAY_FIRST = _expand("%d[-/.]%m[-/.]%Y" + _CLOCK)
 MONTH_FIRST = _expand("%m[-/.]%d[-/.]%Y" + _CLOCK)
@@ -49,6 +49,7 @@ USUAL_FORMATS = (
     _expand(r"%d\.?[-/ ]?%b\.?[-/ ]?%Y" + _CLOCK),
     _expand(r"%b\.? %d,? %Y" + _CLOCK),
     _expand("%Y[-/ ]%b[-/ ]%d" + _CLOCK),
+    _expand(r"%H:%M(?::%S(?:[.,]%f)?)? +%d[-/ ]%b[-/ ]%Y"),
     _expand(r"%Y%m%dt%H%M%S(?:\.%f)?%z?"),
 )
 

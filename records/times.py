@@ -1,12 +1,14 @@
 """The time columns of one table, turned into UTC by one date format and one zone."""
 
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 from itertools import chain
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from herdstream.models.units import DAY_US, SECOND_US
 from herdstream.records.cells import Faults, as_mask, as_text, blank_out, is_number, matches, present, tidy
 from herdstream.records.observations import TIME
 from herdstream.records.read_options import ReadOptions
@@ -28,35 +30,53 @@ _UNIX_RANGE_S = (3 * 10**8, 10**10)
 _LIMIT_US = 9_214_000_000 * 10**6
 _HAS_DATE = r"^\s*(\d{8}|\w+[-/. ]\w+[-/., ]+\d)"
 _NOT_A_TIME = "write times like 2026-05-10T08:00:00Z or as Unix seconds"
+# The --time-format of spreadsheets' serial days.
+_SERIAL = "excel"
+# 1979 to 2119, counted from 30 December 1899.
+_SERIAL_RANGE_DAYS, _SERIAL_1970_DAYS = (29_000, 80_000), 25_569
+
+
+@dataclass(frozen=True)
+class TimeHabits:
+    """What a table's format says about its times."""
+
+    utc: bool = False
+    day_first_with: str = ""  # The separators of dates that are day first, unless some date shows otherwise.
+    serial_days: bool = False  # Whether a small number is a spreadsheet's.
 
 
 class TimeParser:
     """`rescan` gives the whole table afresh, to settle day and month. Without it dates are year first."""
 
-    def __init__(self, options: ReadOptions, rescan: Callable[[], Iterable[Columns]] | None) -> None:
+    def __init__(
+        self, options: ReadOptions, rescan: Callable[[], Iterable[Columns]] | None, habits: TimeHabits
+    ) -> None:
         self.notes: dict[str, str] = {}
-        self._options = options
-        self._rescan = rescan
+        self._options, self._rescan, self._habits = options, rescan, habits
+        self._serial_days = habits.serial_days or options.time_format == _SERIAL
+        self._time_format = None if options.time_format == _SERIAL else options.time_format
         self._pattern = None if rescan else YEAR_FIRST
-        if options.time_format is not None:
-            self._pattern = compile_format(options.time_format)
+        if self._time_format is not None:
+            self._pattern = compile_format(self._time_format)
 
-    def parse(self, columns: Columns, faults: Faults) -> pa.Array:
+    def parse(self, columns: Columns, faults: Faults, *, may_be_blank: bool = False) -> pa.Array:
         """Times in UTC, null where blank or impossible."""
         cells = _join_date_and_time(columns)
         if pa.types.is_timestamp(cells.type):
             times = cells.cast(pa.timestamp("us", cells.type.tz), safe=False)
-        elif is_number(cells) and self._options.time_format is None:
-            times = _from_unix(cells, faults)
+        elif is_number(cells) and self._time_format is None:
+            times = self._from_numbers(cells, faults)
         elif (times := self._from_iso(as_text(cells))) is None:
             cells = tidy(cells)
             times = self._from_text(cells, faults)
         times = times.cast(TIME) if times.type.tz else self._to_utc(times, cells, faults)
-        time_us = times.cast(pa.int64()).fill_null(0).to_numpy()
-        times = blank_out(times, (time_us > _LIMIT_US) | (time_us < -_LIMIT_US))
+        time_us = times.view(pa.int64())
+        time_us = (time_us.fill_null(0) if times.null_count else time_us).to_numpy()
+        if len(time_us) and max(int(time_us.max()), -int(time_us.min())) > _LIMIT_US:
+            times = blank_out(times, (time_us > _LIMIT_US) | (time_us < -_LIMIT_US))
         if times.null_count:
             given = present(cells)
-            faults.add(~given, "the time is blank", "time", fatal=False)
+            faults.add(~given & (not may_be_blank), "the time is blank", "time", fatal=False)
             faults.add(given & ~present(times), "is an impossible time", "time", cells, fatal=False)
         return times
 
@@ -74,11 +94,21 @@ class TimeParser:
             return times
         return None
 
+    def _from_numbers(self, cells: pa.Array, faults: Faults) -> pa.Array:
+        if not self._serial_days:
+            return _from_unix(cells, faults)
+        days = cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+        serial = (days >= _SERIAL_RANGE_DAYS[0]) & (days < _SERIAL_RANGE_DAYS[1])
+        # To the second: spreadsheets write about five decimals of a day.
+        time_s = np.rint(np.where(serial, days - _SERIAL_1970_DAYS, 0) * (DAY_US // SECOND_US))
+        local = pa.array(time_s.astype(np.int64) * SECOND_US, _LOCAL, mask=~serial)
+        return pc.coalesce(self._to_utc(local, cells, faults), _from_unix(blank_out(cells, serial), faults))
+
     def _from_text(self, text: pa.Array, faults: Faults) -> pa.Array:
-        time_format = self._options.time_format
+        time_format = self._time_format
         numeric = matches(text, r"^\d+([.,]\d*)?(e\+?\d+)?$") & (time_format is None)
         numbers = pc.replace_substring(blank_out(text, ~numeric), ",", ".").cast(pa.float64())
-        unix = _from_unix(numbers, faults)
+        unix = self._from_numbers(numbers, faults)
         text = blank_out(text, numeric)
         if text.null_count == len(text):
             return unix
@@ -101,19 +131,24 @@ class TimeParser:
         if pattern != DAY_FIRST:
             return pattern
         assert self._rescan is not None
-        order_matters = False
+        order_matters = contradicts = False
         for dates in chain([text], (tidy(_join_date_and_time(columns)) for columns in self._rescan())):
             day_first, month_first = parse_written(dates, DAY_FIRST), parse_written(dates, MONTH_FIRST)
             order_matters |= bool((day_first.time_us != month_first.time_us).any())
             only_day_first = (day_first.possible & ~month_first.possible).any()
             only_month_first = (month_first.possible & ~day_first.possible).any()
-            if only_day_first and only_month_first:
+            if contradicts := bool(only_day_first and only_month_first):
                 break
             if only_day_first or only_month_first:
                 order = "day" if only_day_first else "month"
                 self.notes["order"] = f"Dates were read {order} first, as some can be read no other way."
                 return DAY_FIRST if only_day_first else MONTH_FIRST
-        if order_matters:
+        marks = self._habits.day_first_with
+        if order_matters and marks and not contradicts and matches(sample, rf"^\d+[{marks}]").any():
+            self.notes["order"] = (
+                "Dates were read day first, as this format writes them; if they are not, give --time-format."
+            )
+        elif order_matters:
             problem = (
                 "may be day first or month first, and the other dates do not settle it; "
                 "give --time-format, such as '%d/%m/%Y %H:%M:%S' or '%m/%d/%Y %H:%M:%S'"
@@ -122,7 +157,7 @@ class TimeParser:
         return DAY_FIRST
 
     def _to_utc(self, local: pa.Array, cells: pa.Array, faults: Faults) -> pa.Array:
-        if local.null_count == len(local):
+        if self._habits.utc or local.null_count == len(local):
             return local.cast(TIME)
         zone = self._options.timezone or self._options.site.timezone
         if zone is None:
@@ -165,5 +200,10 @@ def _from_unix(cells: pa.Array, faults: Faults) -> pa.Array:
         fits = (numbers >= float(_UNIX_RANGE_S[0] * per_s)) & (numbers < float(_UNIX_RANGE_S[1] * per_s))
         time_us[fits] = np.rint(numbers[fits] * (10**6 / per_s))
     wrong = (time_us == 0) & (numbers != 0) & ~np.isnan(numbers)
-    faults.add(wrong, f"is no Unix time from 1979 to 2286; {_NOT_A_TIME}", "time", cells)
+    faults.add(
+        wrong,
+        f"is no Unix time from 1979 to 2286; {_NOT_A_TIME}, or for spreadsheet days give --time-format {_SERIAL}",
+        "time",
+        cells,
+    )
     return pa.array(time_us, TIME, mask=time_us == 0)

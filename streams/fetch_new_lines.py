@@ -18,6 +18,8 @@ def line_encoding(start: bytes) -> str | None:
     for mark, encoding in ((codecs.BOM_UTF16_LE, "utf-16-le"), (codecs.BOM_UTF16_BE, "utf-16-be")):
         if start.startswith(mark):
             return encoding
+    if re.match(rb"(?:[\t\r\n -~]\0){8}", start):
+        return "utf-16-le"
     is_markup = start.removeprefix(codecs.BOM_UTF8).lstrip().startswith((b"<", b"[", b"{"))
     is_binary = b"\0" in start or start.startswith(b"\x1f\x8b")
     # Reference data replace all of a collar's deployments, so they must list all.

@@ -17,6 +17,7 @@ from starlette.requests import ClientDisconnect
 from herdstream.records.errors import InputError
 from herdstream.records.read_options import Reading, ReadOptions, read_options
 from herdstream.streams.ingest import Ingest
+from herdstream.streams.limits import MAX_SILENCE_S
 from herdstream.streams.service_import import describe_import, import_file, report_bad_file
 
 MAX_FILE_BYTES = 2 * 2**30
@@ -24,7 +25,6 @@ MAX_NAME_BYTES = 200
 # The first bounds the disk that uploads take, and the second the memory.
 UPLOADS_AT_ONCE = 16
 IMPORTS_AT_ONCE = 2
-MAX_SILENCE_S = 60.0
 
 _OPTION_TYPES = {name: get_args(hint) for name, hint in get_type_hints(Reading).items() if name != "site"}
 

@@ -331,7 +331,7 @@ def test_a_refused_file_is_tried_again_with_other_options(farm, inbox):
     assert farm.longitudes() == [1]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-le"])
 @pytest.mark.parametrize(
     ("heading", "old", "new"),
     [

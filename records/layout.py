@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from herdstream.models.flag_reasons import Flag
-from herdstream.records.cells import Mask, as_mask, as_text, matches, repeat_label, tidy
+from herdstream.records.cells import Mask, as_mask, matches, repeat_label, tidy
 from herdstream.records.columns import (
     AXES,
     BURST_COLUMNS,
@@ -117,7 +117,7 @@ class Layout:
         if self.format is None:
             return columns
         for column in columns.keys() & {"animal_id", "device_id"}:
-            columns[column] = tidy(columns[column])  # Vendors write N/A for no id.
+            columns[column] = _tidy_code(columns[column])
         if self.device:
             columns["device_id"] = repeat_label(self.device, len(block.cells[0]))
         if self.format.spare_time and (spare := self._at.get(plain(self.format.spare_time))) is not None:
@@ -134,16 +134,26 @@ class Layout:
         found = np.zeros(len(block.cells[0]), bool)
         for name, pattern in patterns.items():
             if (at := self._at.get(plain(name))) is not None:
-                found |= matches(as_text(block.cells[at]), rf"^\s*({pattern})\s*$")
+                found |= matches(_tidy_code(block.cells[at]), f"^({pattern})$")
         return found
+
+
+def _tidy_code(cells: pa.Array) -> pa.Array:
+    """Vendors write N/A for none, and a pass through pandas turns 17 into 17.0."""
+    text = tidy(cells)
+    if pc.ends_with(text, ".0").true_count:
+        return pc.replace_substring_regex(text, r"^(\d+)\.0$", r"\1")
+    return text
 
 
 def _join_time_parts(columns: dict[str, pa.Array]) -> None:
     if "year" in columns:
-        year, month, day = (tidy(columns.pop(part)) for part in _DATE_PARTS)
+        year, month, day = (_tidy_code(columns.pop(part)) for part in _DATE_PARTS)
         columns["date"] = pc.binary_join_element_wise(pc.utf8_lpad(year, 4, "0"), month, day, "-")
     if "hour" in columns:
-        hour, minute, second = (tidy(columns.pop(part)) if part in columns else "0" for part in _CLOCK_PARTS)
+        hour, minute, second = (
+            _tidy_code(columns.pop(part)) if part in columns else "0" for part in _CLOCK_PARTS
+        )
         date = tidy(columns["date"])
         has_clock = as_mask(pc.match_substring(date, ":")) | matches(date, r"^\d{9,}")
         columns["time"] = pc.if_else(has_clock, date, pc.binary_join_element_wise(hour, minute, second, ":"))

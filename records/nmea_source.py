@@ -36,6 +36,7 @@ _TEXTS = {
     "speed_knots": "spd_over_grnd",
     "course_deg": "true_course",
 }
+_YEARS = range(1980, 2080)
 # With no checksum, only its length shows that a sentence is whole.
 _LEAST_FIELDS = {"RMC": 11, "GGA": 14, "GLL": 6, "ZDA": 4}
 
@@ -180,9 +181,11 @@ def _read_day(fields: Mapping[str, str]) -> int | None:
         if (stamp := fields.get("datestamp")) is not None:
             if len(stamp) != 6:
                 raise ValueError
-            day = date(1980 + (int(stamp[4:]) - 80) % 100, int(stamp[2:4]), int(stamp[:2]))
+            day = date(_YEARS[(int(stamp[4:]) - _YEARS[0]) % 100], int(stamp[2:4]), int(stamp[:2]))
         elif "year" in fields:
             day = date(int(fields["year"]), int(fields["month"]), int(fields["day"]))
+            if day.year not in _YEARS:
+                raise ValueError
         else:
             return None
     except (ValueError, KeyError, OverflowError):

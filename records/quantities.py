@@ -62,6 +62,9 @@ class QuantityParser:
         unread = np.isinf(numbers.to_numpy(zero_copy_only=False))
         for fault in faults:
             unread[fault.rows] = True
+            self.notes.setdefault(
+                name, f"Some cells of {name} were kept as text only: {fault.describe(fault.rows[0])}."
+            )
         return blank_out(numbers, unread), blank_out(cells, ~unread)
 
     def _split_battery(self, numbers: pa.Array) -> dict[str, pa.Array]:

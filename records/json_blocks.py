@@ -18,6 +18,7 @@ from herdstream.records.observations import Observations
 # Rows are Python objects until they are converted, so a block is kept small.
 _BLOCK_BYTES = 4 * 2**20
 _BLOCK_CELLS = 500_000
+_USUAL_COLUMNS = 8
 _NONE = type(None)
 
 
@@ -37,10 +38,11 @@ class Block:
         self._clear()
 
     def _clear(self) -> None:
-        self._rows: list[tuple[Layout, Mapping[Any, Any]]] = []
+        self._rows: list[Mapping[Any, Any]] = []
         self._origins: list[int] = []
         self._bursts: list[Burst] = []
-        self._layouts: set[Layout] = set()
+        self._rows_by_layout: dict[Layout, list[int]] = {}
+        self._most_rows = 0
         self._other_names: set[str] = set()
         self._size_bytes = 0
 
@@ -48,16 +50,17 @@ class Block:
         self, origin: int, layout: Layout, row: Mapping[Any, Any], size_bytes: int, burst: Burst | None = None
     ) -> bool:
         """Returns whether the block is now full. Either every row of a block has a burst or none has."""
-        self._rows.append((layout, row))
+        if layout not in self._rows_by_layout:
+            self._rows_by_layout[layout] = []
+            self._other_names.update(layout.others)
+            self._most_rows = _BLOCK_CELLS // (len(self._other_names) + _USUAL_COLUMNS)
+        self._rows_by_layout[layout].append(len(self._rows))
+        self._rows.append(row)
         self._origins.append(origin)
         self._size_bytes += size_bytes
         if burst is not None:
             self._bursts.append(burst)
-        if layout not in self._layouts:
-            self._layouts.add(layout)
-            self._other_names.update(layout.others)
-        cells = len(self._rows) * (len(self._other_names) + 8)
-        return self._size_bytes > _BLOCK_BYTES or cells > _BLOCK_CELLS
+        return self._size_bytes > _BLOCK_BYTES or len(self._rows) > self._most_rows
 
     def convert(self) -> Observations:
         """The observations of the rows added since the last call."""
@@ -89,15 +92,13 @@ class Block:
         """The values of our columns and of the others, None where a row has none."""
         known: dict[str, list[Any]] = {"time": [None] * len(self._rows)}
         others: dict[str, list[Any]] = {}
-        places: dict[Layout, list[tuple[Any, list[Any]]]] = {}
-        for at, (layout, row) in enumerate(self._rows):
-            if layout not in places:
-                places[layout] = []
-                for columns, keys in ((known, layout.columns), (others, layout.others)):
-                    columns |= {name: [None] * len(self._rows) for name in keys if name not in columns}
-                    places[layout] += [(key, columns[name]) for name, key in keys.items()]
-            for key, cells in places[layout]:
-                cells[at] = row[key]
+        rows = self._rows
+        for layout, places in self._rows_by_layout.items():
+            for columns, keys in ((known, layout.columns), (others, layout.others)):
+                for name, key in keys.items():
+                    cells = columns[name] = columns.get(name) or [None] * len(rows)
+                    for at in places:
+                        cells[at] = rows[at][key]
         return known, others
 
 

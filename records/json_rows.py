@@ -115,7 +115,8 @@ class _RowReader:
         self._table_bytes = 0
         self._plain = Block(Converter(options), self.reasons)
         self._bursts = Block(Converter(options), self.reasons)
-        of_uplinks = options if options.time_format is None else replace(options, time_format=None)
+        # Devices keep GPS or network time, wherever the site is.
+        of_uplinks = replace(options, time_format=None, timezone=options.timezone or "UTC")
         self._uplinks = Block(Converter(of_uplinks), self.reasons)
         # Unlike a plain row, an uplink whose fields are all unknown is kept, as such a row of a file is.
         self._unknown_uplinks = Block(Converter(of_uplinks, rescan=tuple), self.reasons)

@@ -47,7 +47,7 @@ _MEANINGS = {
 }
 # Objects that describe a place or a setting, not the animal.
 _NOT_THE_ANIMAL = re.compile(
-    r"gateway|\bgw|fence|config|setting|threshold|home|target|regist|reference|station|beacon|anchor",
+    r"gateway|\bgw|fence|config|setting|threshold|home|target|regist|reference|station(?!ary)|beacon|anchor",
     re.IGNORECASE,
 )
 _STALE = re.compile(r"last|prev|cached", re.IGNORECASE)

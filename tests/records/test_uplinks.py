@@ -123,6 +123,11 @@ def test_logged_positions_keep_their_own_times(read, wrap, logged):
     assert fixes_of(read(wrap(logged))[0]) == earlier
 
 
+def test_a_devices_time_with_no_zone_is_utc_wherever_the_site_is(read):
+    tables, _ = read(chirpstack(HERE | {"time": "2026-05-10 08:00:00"}), 'timezone = "Africa/Nairobi"')
+    assert tables["fixes"]["time"] == [FIXED]
+
+
 def test_several_positions_are_not_given_one_time(read, wrap):
     tables, (reason,) = read(wrap({"log": [HERE, {"lat": 1, "lon": 2}]}))
     assert tables == {}

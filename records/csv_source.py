@@ -3,13 +3,11 @@
 import csv
 import io
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import islice
-from typing import TextIO
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.csv as arrow_csv
 
@@ -19,13 +17,12 @@ from herdstream.records.errors import InputError
 from herdstream.records.observations import TEXT
 from herdstream.records.other_columns import most_cells
 from herdstream.records.sources import Block, Source
-from herdstream.records.unpacking import File, OverLimit
+from herdstream.records.text_lines import open_lines
+from herdstream.records.unpacking import File
 from herdstream.records.vendor_formats import ALL_NAMES, FORMATS
 
-BLOCK_CHARACTERS = 1 << 21
-MAX_LINE_CHARACTERS = 100_000
+BLOCK_BYTES = 1 << 22
 _MAX_TITLE_LINES = 100
-_MAX_LINES_IN_A_CELL = 100
 _SEPARATORS = ",;\t|"
 _ENCODINGS = {mark: encoding for each in FORMATS for mark, encoding in each.encodings.items()}
 
@@ -37,10 +34,8 @@ class CsvSource(Source):
         self.kind, self.name, self._file = kind, file.name, file
         start = file.head()[:2000]
         self._encoding = next((name for mark, name in _ENCODINGS.items() if mark in start), "utf-8")
-        with self._open() as (stream, _):
-            head = [stream.readline(MAX_LINE_CHARACTERS + 1) for _ in range(_MAX_TITLE_LINES)]
-        head[0] = head[0].removeprefix("\ufeff")
-        self._encode("".join(head), 1)
+        with open_lines(file, self._encoding) as lines:
+            head = [lines.read_line() for _ in range(_MAX_TITLE_LINES)]
         if not any(line.strip() for line in head):
             raise InputError(f"{self.name}: the file is empty")
         self._lines_above = self._find_header(head, set(map(plain, named)))
@@ -100,60 +95,32 @@ class CsvSource(Source):
         if not self.expects_decimal_commas(positions):
             for at in (at for column, at in positions.items() if column in NUMBERS):
                 typed[at] = pa.float64()
-        # A filled cell and its separator are two characters at least.
-        characters = min(BLOCK_CHARACTERS, 2 * most_cells(self.names))
-        if len(positions) == len(self.names):
-            characters = BLOCK_CHARACTERS
-        with self._open() as (stream, share):
+        size_bytes = BLOCK_BYTES
+        if len(positions) < len(self.names):  # A filled cell and its separator are two bytes at least.
+            size_bytes = min(size_bytes, 2 * most_cells(self.names))
+        with open_lines(self._file, self._encoding) as lines:
             for _ in range(self._lines_above):
-                stream.readline()
-            line = self._lines_above + 1
-            while text := _read_whole_rows(stream, characters).removeprefix("\ufeff"):
-                data = self._encode(text, line)
-                if not text.isspace():
-                    if _count(data, '"') % 2:
-                        self._check_rows(self._tidy(text), line, strict=True)
+                lines.read_line()
+            while True:
+                line = lines.number
+                data, ends_in_quotes = lines.read_block(size_bytes)
+                if not data:
+                    return
+                if ends_in_quotes:
+                    self._check_rows(self._tidy(data.decode()), line, strict=True)
+                if not data.isspace():
                     try:
                         cells = self._parse(data, typed)
                     except pa.ArrowInvalid:
-                        text, cells = self._parse_untidy(text, line, as_text)
-                    yield Block(cells, partial(self._locate, text, line), share())
-                line += _count(data, "\n")
-
-    @contextmanager
-    def _open(self) -> Iterator[tuple[TextIO, Callable[[], float]]]:
-        with self._file.open() as (stream, share):
-            # Bytes that are not UTF-8 are refused by `_encode`, which knows their line.
-            yield io.TextIOWrapper(stream, encoding=self._encoding, errors="surrogateescape"), share
-
-    def _encode(self, text: str, first_line: int) -> bytes:
-        if (at := text.find("\0")) < 0:
-            try:
-                data = text.encode()
-            except UnicodeEncodeError as error:
-                at = error.start
-            else:
-                self._check_line_lengths(text, first_line)
-                return data
-        line = first_line + text.count("\n", 0, at)
-        raise InputError(f"{self.name}, line {line}: this is not UTF-8 text; save it as CSV UTF-8 or Parquet")
-
-    def _check_line_lengths(self, text: str, first_line: int) -> None:
-        start = 0
-        while start + MAX_LINE_CHARACTERS < len(text):
-            if (end := text.rfind("\n", start, start + MAX_LINE_CHARACTERS + 1)) < 0:
-                line = first_line + text.count("\n", 0, start)
-                raise OverLimit(
-                    f"{self.name}, line {line}: is longer than {MAX_LINE_CHARACTERS:,} characters, the limit"
-                )
-            start = end + 1
+                        data, cells = self._parse_untidy(data.decode(), line, as_text)
+                    yield Block(cells, partial(self._locate, data, line), lines.share_read())
 
     def _parse(self, data: bytes, types: Sequence[pa.DataType]) -> list[pa.Array]:
         by_name = {str(at): of_type for at, of_type in enumerate(types)}
         table = arrow_csv.read_csv(
             pa.BufferReader(data),
             arrow_csv.ReadOptions(column_names=list(by_name), block_size=len(data) + 1, use_threads=False),
-            arrow_csv.ParseOptions(delimiter=self._separator, newlines_in_values=True),
+            arrow_csv.ParseOptions(delimiter=self._separator, newlines_in_values=b'"' in data),
             arrow_csv.ConvertOptions(check_utf8=False, column_types=by_name, null_values=MISSING),
         )
         return [as_array(column) for column in table.columns]
@@ -168,15 +135,15 @@ class CsvSource(Source):
 
     def _parse_untidy(
         self, text: str, first_line: int, types: Sequence[pa.DataType]
-    ) -> tuple[str, list[pa.Array]]:
+    ) -> tuple[bytes, list[pa.Array]]:
         """The text as it was parsed, and its columns with the numbers left as text."""
         if self._header.strip():  # Files that were joined end to end repeat it.
             text = ("\n" + text).replace("\n" + self._header, "\n\n")[1:]
         with suppress(pa.ArrowInvalid):
-            return text, self._parse(text.encode(), types)
+            return text.encode(), self._parse(text.encode(), types)
         text = self._tidy(text) + "\n"
         try:
-            return text, self._parse(text.encode(), types)
+            return text.encode(), self._parse(text.encode(), types)
         except pa.ArrowInvalid:
             self._check_rows(text, first_line)
             raise
@@ -202,28 +169,10 @@ class CsvSource(Source):
         except csv.Error:
             raise InputError(f"{self.name}, line {line}: a quote is left open; close or remove it") from None
 
-    def _locate(self, text: str, first_line: int, row: int) -> str:
-        line, _ = next(islice(self._rows(text, first_line), row, None))
+    def _locate(self, data: bytes, first_line: int, row: int) -> str:
+        line, _ = next(islice(self._rows(data.decode(), first_line), row, None))
         return f"line {line}"
 
 
 def _split(line: str, separator: str) -> list[str]:
     return [name.strip() for name in next(csv.reader([line], delimiter=separator), [])]
-
-
-def _count(data: bytes, character: str) -> int:
-    """Several times as fast as `bytes.count`."""
-    code = ord(character)
-    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == code)) if code in data else 0
-
-
-def _read_whole_rows(stream: TextIO, characters: int) -> str:
-    text = stream.read(characters) + stream.readline(MAX_LINE_CHARACTERS + 1)
-    if '"' in text and _count(text.encode(errors="replace"), '"') % 2:
-        rest = []
-        for _ in range(_MAX_LINES_IN_A_CELL):
-            rest.append(stream.readline(MAX_LINE_CHARACTERS + 1))
-            if rest[-1].count('"') % 2:
-                break
-        text += "".join(rest)
-    return text

@@ -81,7 +81,7 @@ VECTRONIC = Format(
     utc=True,
     day_first_with=".",
     invalid={"FixType": "no ?fix", "idFixType": "0"},
-    encodings={b"[\xb0]": "cp1252", b"[\xb0C]": "cp1252"},
+    encodings={b"[\xb0]": "latin-1", b"[\xb0C]": "latin-1"},
 )
 LOTEK = Format(
     "lotek",

@@ -190,7 +190,7 @@ def test_a_hemisphere_gives_the_sign_and_is_never_set_against_one(tmp_path):
             read(save(tmp_path, f"time,lon,lat\n{T},1,{lat}\n"))
 
 
-@pytest.mark.parametrize("block_characters", [1, 10_000])
+@pytest.mark.parametrize("block_bytes", [1, 10_000])
 @pytest.mark.parametrize(
     ("days", "wrapped"),
     [
@@ -203,10 +203,8 @@ def test_a_hemisphere_gives_the_sign_and_is_never_set_against_one(tmp_path):
         (["2006-09-24", "2240-01-01", "2259-08-17"], []),
     ],
 )
-def test_only_rows_1024_weeks_behind_the_rest_are_doubted(
-    tmp_path, monkeypatch, days, wrapped, block_characters
-):
-    monkeypatch.setattr(csv_source, "BLOCK_CHARACTERS", block_characters)
+def test_only_rows_1024_weeks_behind_the_rest_are_doubted(tmp_path, monkeypatch, days, wrapped, block_bytes):
+    monkeypatch.setattr(csv_source, "BLOCK_BYTES", block_bytes)
     fixes = read(save(tmp_path, "time,x,y\n" + "".join(f"{day}T08:00:00Z,1,2\n" for day in days)))[0]["fixes"]
     assert [f"{moment:%F}" for moment in fixes["time"]] == days
     assert [at for at, doubt in enumerate(fixes.get("doubt", [])) if doubt == Flag.WEEK_ROLLOVER] == wrapped

@@ -36,12 +36,12 @@ SAVED = {
 }
 
 
-@pytest.mark.parametrize("block_characters", [1, 60, 10_000])
+@pytest.mark.parametrize("block_bytes", [1, 60, 10_000])
 @pytest.mark.parametrize("way", SAVED)
-def test_a_file_as_people_save_it_reads_like_the_clean_one(tmp_path, monkeypatch, way, block_characters):
+def test_a_file_as_people_save_it_reads_like_the_clean_one(tmp_path, monkeypatch, way, block_bytes):
     expected, _ = read(save(tmp_path, CLEAN))
     assert expected["fixes"]["lon"] == [36.812, None, 36.75]
-    monkeypatch.setattr(csv_source, "BLOCK_CHARACTERS", block_characters)
+    monkeypatch.setattr(csv_source, "BLOCK_BYTES", block_bytes)
     assert read(save(tmp_path, SAVED[way]))[0]["fixes"] == expected["fixes"]
 
 
@@ -49,14 +49,14 @@ def test_a_file_as_people_save_it_reads_like_the_clean_one(tmp_path, monkeypatch
     before=st.lists(st.sampled_from(["", ",,,", " ", f"{T},1,2,", f'{T},1,2,"two\nlines"', f"{T},1,2,,"])),
     bad=st.sampled_from([f"{T},north,2,", "soon,1,2,", f"{T},1", f"{T},1,5,2,5", f'{T},1,2,"open']),
     line_end=st.sampled_from(["\n", "\r\n", "\r"]),
-    block_characters=st.integers(1, 200),
+    block_bytes=st.integers(1, 200),
 )
-def test_an_error_names_the_true_line(tmp_path_factory, before, bad, line_end, block_characters):
+def test_an_error_names_the_true_line(tmp_path_factory, before, bad, line_end, block_bytes):
     top = "\n".join(["Title", "", "time,x,y,remark", *before, ""])
     path = save(tmp_path_factory.getbasetemp(), f"{top}{bad}\n{T},1,2,\n".replace("\n", line_end))
     line = top.count("\n") + 1
     with (
-        mock.patch.object(csv_source, "BLOCK_CHARACTERS", block_characters),
+        mock.patch.object(csv_source, "BLOCK_BYTES", block_bytes),
         pytest.raises(InputError, match=rf"table\.csv, line {line}\b"),
     ):
         read(path)
@@ -85,7 +85,7 @@ def test_a_thousands_mark_is_never_taken_for_a_decimal(tmp_path, separator, writ
 
 
 def test_a_long_file_comes_in_bounded_chunks_with_progress(tmp_path, monkeypatch):
-    monkeypatch.setattr(csv_source, "BLOCK_CHARACTERS", 25_000)
+    monkeypatch.setattr(csv_source, "BLOCK_BYTES", 25_000)
     reader = Reader(save(tmp_path, "time,x,y\n" + f"{T},1,2\n" * 10_000), ReadOptions())
     rows, fractions = zip(*((len(chunk["fixes"]), reader.fraction_read) for chunk in reader), strict=True)
     assert sum(rows) == 10_000

@@ -100,7 +100,7 @@ def test_times_that_would_need_a_guess_are_refused(tmp_path, written, message):
 
 @pytest.mark.parametrize(("last", "first_month"), [("13/05/2026", 5), ("04/13/2026", 4)])
 def test_a_date_in_a_later_block_settles_the_whole_file(tmp_path, monkeypatch, last, first_month):
-    monkeypatch.setattr(csv_source, "BLOCK_CHARACTERS", 30)
+    monkeypatch.setattr(csv_source, "BLOCK_BYTES", 30)
     times, _ = read_times(tmp_path, ["04/05/2026"] * 10 + [last])
     assert [moment.month for moment in times] == [first_month] * 11
 

@@ -129,14 +129,14 @@ print(int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) /
 def test_files_beyond_the_limits_are_refused_under_a_cap_on_memory(tmp_path):
     blank = gzip.compress(b"\n" * (16 << 20))
     entities = "".join(f'<!ENTITY e{at + 1} "{f"&e{at};" * 10}">' for at in range(10))
-    wide = "time,x,y," + ",".join(f"{at:n>200}" for at in range(997)) + "\n"
+    wide = "time,x,y," + ",".join(f"{at:n>95}" for at in range(997)) + "\n"
     cases = [
         (gzip.compress(TRACK.encode()) + blank * 600, "over 200 times its size"),
         (zipped({"a.csv": TRACK + "\n" * (33 << 20)}), "over 200 times its size"),
         (zipped({f"{at}.gz": gzip.compress(TRACK.encode()) + blank for at in range(50)}), "over 200 times"),
         (zipped({str(at): "" for at in range(1001)}), "more than 1,000 files"),
-        (gzip.compress(b"a" * (16 << 20)) * 600, "line 1: is longer than 100,000 characters"),
-        (TRACK + "\n" * 200 + "1" * 100_001 + "\n" + TRACK, "line 203: is longer than 100,000 characters"),
+        (gzip.compress(b"a" * (16 << 20)) * 600, "line 1: is longer than 100,000 bytes"),
+        (TRACK + "\n" * 200 + "1" * 100_001 + "\n" + TRACK, "line 203: is longer than 100,000 bytes"),
         ("time,x,y" + ",a" * 998, "more than 1,000 columns"),
         ("<a>" * 1_000_000, "more than 32 levels"),
         ("<a><b " + "c" * (3 << 20), "element is over 1 MiB"),

@@ -3,15 +3,19 @@
 from herdstream.exports import export
 from herdstream.functions import fit_activity, inspect, process, recompute, send, serve, simulate, worker
 from herdstream.records.errors import HerdstreamError, InputError
+from herdstream.upkeep import backup, compact, restore
 
 __all__ = [
     "HerdstreamError",
     "InputError",
+    "backup",
+    "compact",
     "export",
     "fit_activity",
     "inspect",
     "process",
     "recompute",
+    "restore",
     "send",
     "serve",
     "simulate",

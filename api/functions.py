@@ -31,6 +31,8 @@ def process(
     tables: Tables,
     data: Folder = DEFAULT_DIRECTORY,
     *,
+    jobs: int | None = 1,
+    scheduler: str | None = None,
     on_progress: OnProgress = no_progress,
     **reading: Unpack[Reading],
 ) -> "pd.DataFrame":
@@ -38,9 +40,12 @@ def process(
 
     Returns, by herd, how many rows each table of results got and how many observations got each flag.
     """
+    from herdstream.streams.cores import Cores
     from herdstream.streams.processing import process_sources
 
-    return process_sources(Store(data), _sources(tables), read_options(reading), on_progress)
+    return process_sources(
+        Store(data), _sources(tables), read_options(reading), Cores(jobs, scheduler), on_progress
+    )
 
 
 def recompute(
@@ -51,6 +56,8 @@ def recompute(
     end: datetime | None = None,
     reclassify: bool = False,
     site: Path | str | None = None,
+    jobs: int | None = None,
+    scheduler: str | None = None,
     on_progress: OnProgress = no_progress,
 ) -> "pd.DataFrame":
     """Compute whole hours again from the archive, and return the same counts as `process`.
@@ -59,6 +66,7 @@ def recompute(
     With a `site` and nothing else, just what its changes touch is recomputed.
     """
     from herdstream.records.snapshot import ALL_TIME, Span
+    from herdstream.streams.cores import Cores
     from herdstream.streams.processing import apply_roster, recompute_archive
 
     def microseconds(time: datetime | None, default: int) -> int:
@@ -69,10 +77,10 @@ def recompute(
         raise InputError("the end must come after the start")
     store = Store(data, create=False)
     if roster := read_options({"site": site}).site.roster:
-        counts = apply_roster(store, roster, on_progress)
+        counts = apply_roster(store, roster, Cores(jobs, scheduler), on_progress)
         if (herd, span, reclassify) == (None, ALL_TIME, False):
             return counts
-    return recompute_archive(store, herd, span, reclassify, on_progress)
+    return recompute_archive(store, herd, span, reclassify, Cores(jobs, scheduler), on_progress)
 
 
 def inspect(
@@ -90,24 +98,39 @@ def fit_activity(
     *,
     publish: bool = False,
     seed: int = 0,
+    jobs: int | None = None,
+    scheduler: str | None = None,
     on_progress: OnProgress = no_progress,
     **reading: Unpack[Reading],
 ) -> dict[str, Any]:
     """Train a classifier on labelled tables, or else on the archive. Returns its version and held-out scores."""
     from herdstream.offline import fit_activity as job
     from herdstream.records.snapshot import Snapshot
+    from herdstream.streams.cores import Cores
     from herdstream.streams.importing import staged
 
     sources, options = _sources(tables), read_options(reading)
     if not sources:
         store = Store(data, create=False)
         return job.fit_activity(
-            Snapshot(store), ["archive"], store, publish=publish, seed=seed, on_progress=on_progress
+            Snapshot(store),
+            ["archive"],
+            store,
+            publish=publish,
+            seed=seed,
+            cores=Cores(jobs, scheduler),
+            on_progress=on_progress,
         )
     names = [source.name if isinstance(source, Path) else "data frame" for source in sources]
     with staged(sources, options, on_progress) as (snapshot, _):
         return job.fit_activity(
-            snapshot, names, Store(data), publish=publish, seed=seed, on_progress=on_progress
+            snapshot,
+            names,
+            Store(data),
+            publish=publish,
+            seed=seed,
+            cores=Cores(jobs, scheduler),
+            on_progress=on_progress,
         )
 
 

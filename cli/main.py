@@ -11,10 +11,10 @@ import typer
 from typer import Argument, Option
 
 from herdstream import functions
-from herdstream.cli import printing
+from herdstream.cli import printing, upkeep
 from herdstream.cli.console import progress_bars, start_logging
 from herdstream.cli.export import export
-from herdstream.cli.options import DATA, Data, Files, Json, OneHerd, Seed
+from herdstream.cli.options import DATA, Data, Files, Jobs, Json, OneHerd, Scheduler, Seed
 from herdstream.cli.reading_options import reads_tables
 from herdstream.records.errors import HerdstreamError
 from herdstream.records.read_options import Reading
@@ -126,17 +126,23 @@ def inspect(
 def process(
     files: Files,
     data: Data = DATA,
+    jobs: Jobs = 1,
+    scheduler: Scheduler = None,
     **reading: Unpack[Reading],
 ) -> None:
     """Archive files and run them through the engine."""
     with progress_bars() as on_progress:
-        counts = functions.process(files, data, on_progress=on_progress, **reading)
+        counts = functions.process(
+            files, data, jobs=jobs, scheduler=scheduler, on_progress=on_progress, **reading
+        )
     print(printing.describe_counts(counts))
 
 
 @app.command()
 def recompute(
     data: Data = DATA,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
     herd: OneHerd = None,
     start: Annotated[
         datetime | None, Option(parser=datetime.fromisoformat, metavar="TIME", help="ISO 8601.")
@@ -154,12 +160,21 @@ def recompute(
     """Compute results again from the archive."""
     with progress_bars() as on_progress:
         counts = functions.recompute(
-            data, herd=herd, start=start, end=end, reclassify=reclassify, site=site, on_progress=on_progress
+            data,
+            herd=herd,
+            start=start,
+            end=end,
+            reclassify=reclassify,
+            site=site,
+            jobs=jobs,
+            scheduler=scheduler,
+            on_progress=on_progress,
         )
     print(printing.describe_counts(counts))
 
 
-app.command()(export)
+for command in (export, upkeep.backup, upkeep.restore, upkeep.compact):
+    app.command()(command)
 
 
 @fit.command()
@@ -169,6 +184,8 @@ def activity(
         list[Path] | None, Argument(help="Tables of acceleration with a column activity.")
     ] = None,
     data: Data = DATA,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
     publish: Annotated[
         bool, Option("--publish", help="Make it the active model, also in a running service.")
     ] = False,
@@ -179,7 +196,14 @@ def activity(
     """Train an activity classifier on labelled acceleration."""
     with progress_bars() as on_progress:
         fitted = functions.fit_activity(
-            files or [], data, publish=publish, seed=seed, on_progress=on_progress, **reading
+            files or [],
+            data,
+            publish=publish,
+            seed=seed,
+            jobs=jobs,
+            scheduler=scheduler,
+            on_progress=on_progress,
+            **reading,
         )
     print(json.dumps(fitted, indent=2) if as_json else printing.describe_activity_fit(fitted))
 

@@ -7,10 +7,16 @@ from typer import Argument, Option
 
 from herdstream.records.store import DEFAULT_DIRECTORY
 
-DATA = Path(DEFAULT_DIRECTORY)
+DATA = DEFAULT_DIRECTORY
 
 Files = Annotated[list[Path], Argument(help="Plain tables, CSV or Parquet.", show_default=False)]
-Data = Annotated[Path, Option(envvar="HERDSTREAM_DATA", help="The data directory.")]
+Data = Annotated[
+    str, Option(envvar="HERDSTREAM_DATA", metavar="DIR", help="The data directory, or s3://BUCKET/PREFIX.")
+]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Seed = Annotated[int, Option(min=0, max=2**32 - 1, help="The same seed gives the same numbers.")]
 OneHerd = Annotated[str | None, Option("--herd", help="Only this herd.")]
+Jobs = Annotated[int | None, Option(min=1, help="Processes to spread over.")]
+Scheduler = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Spread over this Dask scheduler's workers.")
+]

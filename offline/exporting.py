@@ -115,7 +115,7 @@ def _features(snapshot: Snapshot, table: str, herds: list[str], span: Span) -> E
     # The engine takes half a second to import, which other exports need not pay.
     from herdstream.models.activity_features import FEATURE_NAMES
     from herdstream.streams.output import GPS_FEATURE_NAMES
-    from herdstream.streams.recompute import replay
+    from herdstream.streams.replay import replay
 
     names = FEATURE_NAMES if table == "features" else GPS_FEATURE_NAMES
     schema = pa.schema([*RESULTS["hourly"].schema][:3] + [pa.field(name, pa.float32()) for name in names])

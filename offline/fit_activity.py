@@ -13,14 +13,22 @@ from herdstream.records.observations import SIMULATED_PREFIX
 from herdstream.records.registry import Registry
 from herdstream.records.snapshot import Snapshot
 from herdstream.records.store import Store
+from herdstream.streams.cores import Cores
 from herdstream.streams.progress import OnProgress
 
 
 def fit_activity(
-    labelled: Snapshot, inputs: list[str], store: Store, *, publish: bool, seed: int, on_progress: OnProgress
+    labelled: Snapshot,
+    inputs: list[str],
+    store: Store,
+    *,
+    publish: bool,
+    seed: int,
+    cores: Cores,
+    on_progress: OnProgress,
 ) -> dict[str, Any]:
     """Train on a snapshot's labelled windows, and return the new version's description."""
-    windows = archived_labelled_windows(labelled, on_progress)
+    windows = archived_labelled_windows(labelled, on_progress, cores)
     by_animal = len(set(windows.animals)) > 1
     groups = windows.animals.astype(str) if by_animal else windows.time_us // HOUR_US
     on_progress("Training", 0.0)

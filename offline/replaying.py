@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from herdstream.records.snapshot import Snapshot
 from herdstream.streams.output import Output
 from herdstream.streams.progress import OnProgress, RowProgress
-from herdstream.streams.recompute import replay
+from herdstream.streams.replay import replay
 
 
 def replay_archive(

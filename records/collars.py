@@ -3,13 +3,15 @@
 from collections import defaultdict
 from typing import TYPE_CHECKING
 
+import msgspec
 import pyarrow as pa
 
+from herdstream.records.commits import Collar, Commit, Stale, Summary
 from herdstream.records.errors import InputError
 from herdstream.records.identity import Resolver
 from herdstream.records.observations import TIME
 from herdstream.records.roster import OPEN_END_US, OPEN_START_US
-from herdstream.records.store import Collar, Commit
+from herdstream.records.store import Outrun, Store
 
 if TYPE_CHECKING:
     from herdstream.records.snapshot import Snapshot
@@ -20,19 +22,48 @@ MAX_HERDS = 10_000
 
 
 class Census:
-    """The roster in force, and the collars under each herd of the archive, as commits tell them."""
+    """The roster in force, the collars under each herd of the archive, and each partition's position."""
 
-    def __init__(self) -> None:
-        self.resolver = Resolver()
+    def __init__(self, store: Store, summary: Summary | None = None) -> None:
+        summary = summary or store.summary()
+        self._store = store
+        self.number = summary.number
         # The commit that holds the roster; 0 for none.
-        self.roster_number = 0
-        self.collars: defaultdict[str, set[Collar]] = defaultdict(set)
+        self.roster_number = summary.roster_number
+        self.resolver = Resolver(store.roster(self.roster_number))
+        self.collars = defaultdict(
+            set, {herd_id: set(collars) for herd_id, collars in summary.collars.items()}
+        )
+        self.positions = dict(summary.positions)
+        self.archive_from_us = dict(summary.archive_from_us)
 
     def include(self, number: int, commit: Commit) -> None:
+        self.number = number
         for herd_id, collars in commit.collars.items():
             self.collars[herd_id].update(collars)
         if commit.roster is not None:
             self.resolver, self.roster_number = Resolver(commit.roster), number
+        if commit.position:
+            self.positions[commit.position.partition] = commit.position
+        self.archive_from_us |= commit.archive_from_us
+
+    def refreshed(self) -> "Census":
+        """This census with the newest commits, or a new one if those have been compacted away."""
+        try:
+            for number, commit in self._store.commits(self.number):
+                self.include(number, commit)
+        except Outrun:
+            return Census(self._store).refreshed()
+        return self
+
+    def retained(self, span: Stale) -> Stale:
+        """The part of a span that can be recomputed. Earlier results stay, since their data are gone."""
+        from_us = self.archive_from_us.get(span.herd_id, span.start_us)
+        if span.is_empty or from_us <= span.start_us:
+            return span
+        return (
+            msgspec.structs.replace(span, start_us=from_us) if from_us < span.end_us else Stale(span.herd_id)
+        )
 
     def admit(self, arriving: dict[str, list[Collar]]) -> dict[str, set[Collar]]:
         """Count collars in, all or none. Returns those that are new to their herd."""

@@ -1,8 +1,8 @@
 """Rows on their way into the store. Nobody sees them until a commit lists their files."""
 
+import contextlib
 from collections import defaultdict
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import pyarrow as pa
@@ -10,8 +10,9 @@ import pyarrow.parquet as pq
 
 from herdstream.models.units import END_US
 from herdstream.records import arrays
-from herdstream.records.files import sync, unique_name
-from herdstream.records.store import FORMAT, DataFile, Group, Store
+from herdstream.records.commits import FORMAT, Commit, DataFile, Group
+from herdstream.records.files import unique_name
+from herdstream.records.store import Store, Superseded
 
 # A reader holds one row group of each file that overlaps in time, so these are small.
 GROUP_ROWS = 65_536
@@ -24,7 +25,7 @@ _JOIN_EVERY = 256
 class Draft:
     def __init__(self, store: Store, *, sort_by_time: bool = False) -> None:
         self._sort_by_time = sort_by_time
-        self._root = store.root
+        self._store = store
         self._tables: defaultdict[str, defaultdict[str, list[pa.Table]]] = defaultdict(
             lambda: defaultdict(list)
         )
@@ -48,40 +49,53 @@ class Draft:
         for name in list(self._tables):
             herds = self._tables.pop(name)
             path = f"{name}/{unique_name()}.parquet"
-            self.files.append(
-                DataFile(name, path, _write_parquet(self._root / path, herds, self._sort_by_time))
-            )
+            data, groups, columns = _as_parquet(herds, self._sort_by_time)
+            self._store.blobs.replace(path, data)
+            self.files.append(DataFile(name, path, groups, columns))
         self.held_values = 0
         return self.files
 
+    def commit(self, commit: Commit, after: int, conflicts: Callable[[Commit], bool] | None = None) -> int:
+        """Append a commit with the draft's files, as `Store.append` does."""
+        commit.files = self.write()
+        # If appending fails in any other way, the commit may still have been made, so its files must stay.
+        self.files = []
+        try:
+            return self._store.append(commit, after, conflicts)
+        except Superseded:
+            self.files = commit.files
+            self.discard()
+            raise
+
     def discard(self) -> None:
-        for file in self.files:
-            (self._root / file.path).unlink(missing_ok=True)
+        with contextlib.suppress(OSError):
+            while self.files:
+                self._store.blobs.delete(self.files.pop().path)
 
 
-def _write_parquet(path: Path, herds: dict[str, list[pa.Table]], sort_by_time: bool) -> list[Group]:
+def _as_parquet(herds: dict[str, list[pa.Table]], sort_by_time: bool) -> tuple[memoryview, list[Group], int]:
     schemas = [table.schema for tables in herds.values() for table in tables]
     schema = pa.unify_schemas(schemas).with_metadata({"herdstream_format": str(FORMAT)})
     encodings = {field.name: "DELTA_BINARY_PACKED" for field in schema if pa.types.is_timestamp(field.type)}
     encodings |= {field.name: "BYTE_STREAM_SPLIT" for field in schema if pa.types.is_floating(field.type)}
-    path.parent.mkdir(parents=True, exist_ok=True)
+    sink = pa.BufferOutputStream()
     groups = []
     with pq.ParquetWriter(
-        path,
+        sink,
         schema,
         compression="zstd",
         use_dictionary=[name for name in schema.names if name not in encodings],
         column_encoding=encodings,
         write_statistics=["time"],
         write_batch_size=GROUP_ROWS,
+        write_page_checksum=True,
     ) as writer:
         for herd_id in list(herds):
             table = arrays.join([schema.empty_table(), *herds.pop(herd_id)])
             for rows, times_us in _row_groups(arrays.in_time_order(table) if sort_by_time else table):
                 writer.write_table(rows)
                 groups.append(Group(herd_id, int(times_us.min()), int(times_us.max()), len(rows)))
-    sync(path)
-    return groups
+    return memoryview(sink.getvalue()).cast("B"), groups, len(schema)
 
 
 def _row_groups(table: pa.Table) -> Iterator[tuple[pa.Table, arrays.Times]]:

@@ -19,7 +19,7 @@ def sync(path: Path) -> None:
             os.close(descriptor)
 
 
-def write_whole(path: Path, data: bytes, *, replace: bool = False) -> None:
+def write_whole(path: Path, data: bytes | memoryview, *, replace: bool = False) -> None:
     """Without `replace`, of several writers to one path all but one get FileExistsError."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{unique_name()}")

@@ -4,55 +4,64 @@ import contextlib
 import io
 import json
 import re
-from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile
 
 import numpy as np
 from numpy.typing import NDArray
 
+from herdstream.records.commits import FORMAT
 from herdstream.records.errors import HerdstreamError
-from herdstream.records.files import write_whole
-from herdstream.records.store import FORMAT, Store
+from herdstream.records.store import Store
 
 Arrays = dict[str, NDArray[Any]]
 KINDS = ("activity",)
 
 
+def _path(version: str, suffix: str) -> str:
+    named = re.fullmatch(r"([a-z]+)-[0-9]+", version)
+    if not named:
+        raise HerdstreamError(f"{version[:60]!r} is not a model version such as activity-1")
+    return f"models/{named[1]}/{version}{suffix}"
+
+
+def active_path(kind: str) -> str:
+    return f"models/{kind}/active"
+
+
 class Registry:
     def __init__(self, store: Store) -> None:
-        self._root = store.root / "models"
-
-    def _path(self, version: str, suffix: str) -> Path:
-        named = re.fullmatch(r"([a-z]+)-[0-9]+", version)
-        if not named:
-            raise HerdstreamError(f"{version[:60]!r} is not a model version such as activity-1")
-        return self._root / named[1] / f"{version}{suffix}"
+        self._blobs = store.blobs
 
     def save(self, kind: str, arrays: Arrays, description: dict[str, Any]) -> str:
         """Store a new version, not yet active, and return its name."""
         packed = io.BytesIO()
         np.savez(packed, allow_pickle=False, **arrays)
-        number = len(list((self._root / kind).glob("*.npz")))
+        number = sum(path.endswith(".npz") for path in self._blobs.modified_s(f"models/{kind}"))
         while True:
             number += 1
             version = f"{kind}-{number}"
             with contextlib.suppress(FileExistsError):
-                write_whole(self._path(version, ".npz"), packed.getvalue())
+                self._blobs.create(_path(version, ".npz"), packed.getvalue())
                 break
         described = {"format": FORMAT, "kind": kind, "version": version} | description
-        write_whole(self._path(version, ".json"), json.dumps(described, indent=2).encode())
+        self._blobs.create(_path(version, ".json"), json.dumps(described, indent=2).encode())
         return version
 
     def load(self, version: str) -> tuple[Arrays, dict[str, Any]]:
+        """A version that is absent or damaged is a HerdstreamError. A store that cannot be reached is not."""
         try:
-            with np.load(self._path(version, ".npz"), allow_pickle=False) as packed:
-                return dict(packed), json.loads(self._path(version, ".json").read_bytes())
-        except Exception as error:
-            raise HerdstreamError(f"model {version} in {self._root} cannot be read: {error}") from None
+            with np.load(io.BytesIO(self._blobs.read(_path(version, ".npz"))), allow_pickle=False) as packed:
+                return dict(packed), json.loads(self._blobs.read(_path(version, ".json")))
+        except (FileNotFoundError, ValueError, EOFError, BadZipFile) as error:
+            raise HerdstreamError(f"model {version} cannot be read: {error}") from None
 
     def publish(self, version: str) -> None:
-        write_whole(self._path(version, ".json").with_name("active"), version.encode(), replace=True)
+        self._blobs.replace(active_path(version.partition("-")[0]), version.encode())
 
     def active(self) -> dict[str, str]:
-        paths = {kind: self._root / kind / "active" for kind in KINDS}
-        return {kind: path.read_text().strip() for kind, path in paths.items() if path.exists()}
+        versions = {}
+        for kind in KINDS:
+            with contextlib.suppress(FileNotFoundError):
+                versions[kind] = self._blobs.read(active_path(kind)).decode().strip()
+        return versions

@@ -49,6 +49,13 @@ class Move(_Section, frozen=True):
     at: Any
 
 
+class Retention(_Section, frozen=True):
+    """How long rows are kept, by their own time. None is for ever."""
+
+    archive_days: Annotated[int, msgspec.Meta(ge=1)] | None = None
+    results_days: Annotated[int, msgspec.Meta(ge=1)] | None = None
+
+
 class Site(_Section, frozen=True):
     timezone: str | None = None
     herds: dict[str, Herd] = {}
@@ -58,6 +65,7 @@ class Site(_Section, frozen=True):
     moves: tuple[Move, ...] = ()
     movebank_reference: str | None = None
     paddocks: str | None = None
+    retention: Retention = Retention()
     tables: Tables = Tables()
     devices: dict[str, DeviceProfile] = {}
     mqtt: Mqtt | None = None

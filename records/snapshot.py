@@ -2,10 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
-from functools import cached_property, lru_cache
-from pathlib import Path
+from contextlib import contextmanager
+from functools import cached_property, lru_cache, partial
+from itertools import chain
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -14,12 +16,14 @@ import pyarrow.parquet as pq
 from herdstream.models.units import BEGINNING_US, END_US
 from herdstream.records import arrays
 from herdstream.records.collars import Census
+from herdstream.records.commits import Commit, DataFile, Group, Manifest, Rank, Stale
 from herdstream.records.errors import HerdstreamError
 from herdstream.records.observations import SCHEMAS, Observations
 from herdstream.records.results import RESULTS, REVISABLE, archived, result
-from herdstream.records.store import Commit, Group, Stale, Store
+from herdstream.records.store import Store
 
 SLICE_ROWS = 500_000
+_REVISABLE = frozenset(map(result, REVISABLE))
 
 
 class Span(NamedTuple):
@@ -28,18 +32,20 @@ class Span(NamedTuple):
     start_us: int = -(2**63)
     end_us: int = 2**63 - 1
 
+    def meets(self, first_us: int, last_us: int) -> bool:
+        return last_us >= self.start_us and first_us < self.end_us
+
 
 ALL_TIME = Span()
 
 
 class Piece(NamedTuple):
-    """A row group. Pieces sort by the age of what their rows rest on, then in the order they were written."""
+    """A row group. Pieces sort by their files' ranks, then in the order they were written."""
 
-    rank: tuple[int, int]
-    sequence: int
+    rank: Rank
+    index_in_file: int
     table: str
     path: str
-    index_in_file: int
     group: Group
 
     @property
@@ -47,40 +53,76 @@ class Piece(NamedTuple):
         return self.rank[1] > 0
 
 
+def pieces_of(file: DataFile) -> list[Piece]:
+    return [Piece(file.rank, index, file.table, file.path, group) for index, group in enumerate(file.groups)]
+
+
 class Snapshot:
     def __init__(self, store: Store, until: int | None = None) -> None:
         self.store = store
-        self.number = 0
-        self.sources: dict[str, list[Stale]] = {}
+        self.summary = store.summary(until)
+        self.census = Census(store, self.summary)
+        self.sources = dict(self.summary.sources)
+        # The files and the revisions of the commits since the summary.
+        self.recent_files: list[DataFile] = []
+        self.revisions: defaultdict[str, list[tuple[Rank, Stale]]] = defaultdict(list)
+        self._unread = list(self.summary.manifests)
         self._pieces: defaultdict[str, defaultdict[str, list[Piece]]] = defaultdict(lambda: defaultdict(list))
-        self._revisions: defaultdict[str, list[tuple[tuple[int, int], Stale]]] = defaultdict(list)
-        self._count = 0
-        self.census = Census()
-        self._metadata: Callable[[Path], pq.FileMetaData] = lru_cache(64)(pq.read_metadata)
-        for number, commit in store.commits(until=until):
-            self.number = number
+        self._metadata: Callable[[str], pq.FileMetaData] = lru_cache(64)(
+            lambda path: pq.read_metadata(store.blobs.open(path))
+        )
+        for number, commit in store.commits(self.summary.number, until):
             self.sources.update(commit.sources)
             self.census.include(number, commit)
             self.include_rows(number, commit)
+        self.number = self.census.number
 
     def include_rows(self, number: int, commit: Commit) -> None:
-        rank = (commit.revision.as_of, number) if commit.revision else (number, 0)
+        age = (commit.revision.as_of, number) if commit.revision else (number, 0)
         if commit.revision and not commit.revision.span.is_empty:
-            self._revisions[commit.revision.span.herd_id].append((rank, commit.revision.span))
-        for file in commit.files:
-            for index, group in enumerate(file.groups):
-                self._count += 1
-                self._pieces[file.table][group.herd_id].append(
-                    Piece(rank, self._count, file.table, file.path, index, group)
-                )
+            self.revisions[commit.revision.span.herd_id].append(((*age, 0), commit.revision.span))
+        files = [msgspec.structs.replace(file, rank=(*age, place)) for place, file in enumerate(commit.files)]
+        self.recent_files += files
+        self._index(files)
+
+    def _index(self, files: list[DataFile]) -> None:
+        for piece in chain.from_iterable(map(pieces_of, files)):
+            self._pieces[piece.table][piece.group.herd_id].append(piece)
+
+    def listed_files(self, manifest: Manifest) -> list[DataFile]:
+        return self.store.read(manifest.path, list[DataFile])
+
+    def paths(self) -> Iterator[str]:
+        """Every manifest, data file and checkpoint that the snapshot rests on."""
+        for manifest in self.summary.manifests:
+            yield manifest.path
+            yield from (file.path for file in self.listed_files(manifest))
+        yield from (file.path for file in self.recent_files)
+        for position in self.census.positions.values():
+            yield from (each.checkpoint for each in (position, position.before) if each and each.checkpoint)
 
     def pieces(self, table: str, herd_id: str | None = None, span: Span = ALL_TIME) -> list[Piece]:
+        for manifest in [
+            each for each in self._unread if each.table == table and span.meets(each.first_us, each.last_us)
+        ]:
+            self._index(self.listed_files(manifest))
+            self._unread.remove(manifest)
         herds = self._pieces[table]
         return [
             piece
             for pieces in (herds.values() if herd_id is None else [herds.get(herd_id, [])])
             for piece in pieces
-            if piece.group.last_us >= span.start_us and piece.group.first_us < span.end_us
+            if span.meets(piece.group.first_us, piece.group.last_us)
+        ]
+
+    def hidden_spans(self, piece: Piece) -> list[Stale]:
+        """The spans of a piece whose rows a later revision has replaced."""
+        revisions = self.revisions.get(piece.group.herd_id, []) if piece.table in _REVISABLE else []
+        first_us, last_us = piece.group.first_us, piece.group.last_us
+        return [
+            span
+            for rank, span in revisions
+            if rank > piece.rank and span.start_us <= last_us and first_us < span.end_us
         ]
 
     @cached_property
@@ -90,7 +132,7 @@ class Snapshot:
     def herds(self) -> list[str]:
         """Every herd with observations or results."""
         filed = {herd_id for herds in self._pieces.values() for herd_id, pieces in herds.items() if pieces}
-        return sorted((filed | self._filed_under.keys()) - {""})
+        return sorted((filed | self._filed_under.keys() | set(self.summary.herds)) - {""})
 
     def archive_pieces(
         self, herd_id: str | None = None, kinds: Collection[str] = SCHEMAS, span: Span = ALL_TIME
@@ -114,7 +156,7 @@ class Snapshot:
         pieces = [
             piece for kind, span in spans.items() for piece in self.archive_pieces(herd_id, [kind], span)
         ]
-        for until_us, parts in _in_time_order(pieces, lambda piece: self._load(piece, span_of[piece.table])):
+        for until_us, parts in _in_time_order(pieces, lambda piece: self.load(piece, span_of[piece.table])):
             tables = {
                 kind: [rows for piece, rows in parts if piece.table == archived(kind)] for kind in spans
             }
@@ -125,29 +167,41 @@ class Snapshot:
     def schema(self, table: str, herd_id: str | None = None) -> pa.Schema:
         """Every column that a table of results has in any of its files."""
         paths = dict.fromkeys(piece.path for piece in self.pieces(result(table), herd_id))
-        stored = [self._open(path).schema_arrow for path in paths]
+        stored = []
+        for path in paths:
+            with self._open(path) as file:
+                stored.append(file.schema_arrow)
         return pa.unify_schemas([RESULTS[table].schema, *stored]).remove_metadata()
 
     def results(self, table: str, herd_id: str | None = None, span: Span = ALL_TIME) -> Iterator[pa.Table]:
         """The rows that stand, by time, herd and animal."""
 
-        def load(piece: Piece) -> pa.Table:
-            revisions = self._revisions[piece.group.herd_id] if table in REVISABLE else []
-            return self._load(piece, span, [revised for rank, revised in revisions if rank > piece.rank])
+        for _, parts in _in_time_order(
+            self.pieces(result(table), herd_id, span), partial(self.load, span=span)
+        ):
+            yield standing_rows(table, parts)
 
-        for _, parts in _in_time_order(self.pieces(result(table), herd_id, span), load):
-            yield _standing_rows(table, parts)
-
-    def _open(self, path: str) -> pq.ParquetFile:
+    @contextmanager
+    def _open(self, path: str) -> Iterator[pq.ParquetFile]:
         try:
-            return pq.ParquetFile(self.store.root / path, metadata=self._metadata(self.store.root / path))
+            source, metadata = self.store.blobs.open(path), self._metadata(path)
+            with pq.ParquetFile(
+                source,
+                metadata=metadata,
+                pre_buffer=not self.store.is_folder,
+                page_checksum_verification=True,
+            ) as file:
+                yield file
         except (OSError, pa.ArrowException) as error:
-            raise HerdstreamError(f"{self.store.root / path} is missing or damaged: {error}") from None
+            raise HerdstreamError(f"{self.store.address}/{path} is missing or damaged: {error}") from None
 
-    def _load(self, piece: Piece, span: Span, hidden: Collection[Stale] = ()) -> pa.Table | None:
+    def load(self, piece: Piece, span: Span = ALL_TIME) -> pa.Table | None:
+        """A piece's rows within a span that no revision has replaced."""
         first_us, last_us = piece.group.first_us, piece.group.last_us
-        hidden = [each for each in hidden if each.start_us <= last_us and first_us < each.end_us]
-        if any(each.start_us <= first_us and last_us < each.end_us for each in hidden):
+        hidden = self.hidden_spans(piece)
+        if not span.meets(first_us, last_us) or any(
+            each.start_us <= first_us and last_us < each.end_us for each in hidden
+        ):
             return None
         with self._open(piece.path) as file:
             rows = file.read_row_group(piece.index_in_file, use_threads=False)
@@ -199,7 +253,7 @@ def _in_time_order(
             yield until_us, ready
 
 
-def _standing_rows(table: str, parts: Parts) -> pa.Table:
+def standing_rows(table: str, parts: Parts) -> pa.Table:
     """Sort a slice, and keep one row of each key: the newest, but of online estimates the first given."""
     rows = arrays.join([part for _, part in parts])
     sizes = [len(part) for _, part in parts]

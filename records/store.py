@@ -1,112 +1,27 @@
 """The data directory: immutable files, made visible by one sequence of numbered commits."""
 
 import contextlib
-from bisect import bisect_left
-from collections.abc import Callable, Iterable, Iterator
+import os
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 import msgspec
 
+from herdstream.records.blobs import Blobs, Folder
+from herdstream.records.commits import FORMAT, Commit, Summary
 from herdstream.records.errors import HerdstreamError, InputError
-from herdstream.records.files import unique_name, write_whole
+from herdstream.records.files import unique_name
 from herdstream.records.roster import Roster
 
-FORMAT = 1
 DEFAULT_DIRECTORY = "herdstream-data"
+IDENTITY_PATH = "store.json"
+
+Stored = TypeVar("Stored")
 
 
-class Group(msgspec.Struct, array_like=True, frozen=True):
-    """One Parquet row group, which holds one herd."""
-
-    herd_id: str
-    first_us: int
-    last_us: int
-    rows: int
-
-
-class DataFile(msgspec.Struct, frozen=True):
-    table: str
-    path: str
-    groups: list[Group]
-
-
-class Position(msgspec.Struct, frozen=True):
-    """How far a partition of a log has been read, and the engines' state at that point."""
-
-    partition: str
-    offset: int
-    checkpoint: str | None
-
-
-class Stale(msgspec.Struct, frozen=True, omit_defaults=True):
-    """Observations are in the archive that the results do not rest on yet.
-
-    An empty span stands for field measurements, which leave the collars' results as they are.
-    """
-
-    herd_id: str
-    start_us: int = 0
-    end_us: int = 0
-    # Just these hours, not also those that look back on them.
-    exact: bool = False
-    # Use the active activity model, not the one that made each hour.
-    reclassify: bool = False
-
-    @property
-    def is_empty(self) -> bool:
-        return self.start_us == self.end_us
-
-    def covers(self, other: "Stale") -> bool:
-        inside = self.start_us <= other.start_us and other.end_us <= self.end_us
-        return self.herd_id == other.herd_id and (inside or other.is_empty)
-
-
-def merge_spans(spans: Iterable[Stale], gap_us: int) -> list[Stale]:
-    """Join each herd's spans that are at most a gap apart, and leave out empty ones."""
-    merged: list[Stale] = []
-    for span in sorted(
-        (each for each in spans if not each.is_empty), key=lambda each: (each.herd_id, each.start_us)
-    ):
-        if merged and (last := merged[-1]).herd_id == span.herd_id and span.start_us <= last.end_us + gap_us:
-            merged[-1] = Stale(span.herd_id, last.start_us, max(last.end_us, span.end_us))
-        else:
-            merged.append(Stale(span.herd_id, span.start_us, span.end_us))
-    return merged
-
-
-class Revision(msgspec.Struct, frozen=True):
-    """The commit's rows take account of the archive as of an earlier commit, within a span."""
-
-    span: Stale
-    as_of: int
-    # A live engine's hours up to this time look back on data that it has not seen.
-    tainted_until_us: int | None = None
-    flagged: dict[str, int] = {}
-
-
-class Collar(NamedTuple):
-    """The ids that a row came with."""
-
-    herd_id: str
-    animal_id: str
-    device_id: str | None
-    species: str | None
-
-
-class Commit(msgspec.Struct, omit_defaults=True):
-    format: int
-    files: list[DataFile] = []
-    position: Position | None = None
-    stale: list[Stale] = []
-    revision: Revision | None = None
-    # The files that this commit archives, by fingerprint, with the spans that they hold.
-    sources: dict[str, list[Stale]] = {}
-    # Collars that are new under a herd of the archive, and the commit whose roster put the rows there.
-    collars: dict[str, list[Collar]] = {}
-    roster_number: int = 0
-    # The roster from this commit on.
-    roster: Roster | None = None
+class _Versioned(msgspec.Struct):
+    format: int = FORMAT
 
 
 class _Identity(msgspec.Struct):
@@ -114,64 +29,146 @@ class _Identity(msgspec.Struct):
     id: str
 
 
-Stored = TypeVar("Stored", Commit, _Identity)
-
-
 class Superseded(HerdstreamError):
     """Another writer got there first."""
 
 
-class Store:
-    def __init__(self, root: Path | str, *, create: bool = True) -> None:
-        self.root = Path(root)
-        identity = self.root / "store.json"
-        if not identity.exists():
-            if not create:
-                raise InputError(f"{self.root} holds no herdstream data: name the data directory with --data")
-            self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
-            with contextlib.suppress(FileExistsError):
-                write_whole(identity, msgspec.json.encode(_Identity(FORMAT, unique_name())))
-        self.id = _read(identity, _Identity).id
+class Outrun(Superseded):
+    """The commits that were needed have been summarised and deleted. Start again from the summary."""
 
-    def _commit_path(self, number: int) -> Path:
-        return self.root / "commits" / f"{number:012}.json"
+
+def commit_path(number: int) -> str:
+    return f"commits/{number:012}.json"
+
+
+def summary_path(number: int) -> str:
+    return f"summaries/{number:012}.json"
+
+
+def roster_path(number: int) -> str:
+    return f"rosters/{number:012}.json"
+
+
+def open_blobs(address: str) -> Blobs:
+    if address.startswith("s3://"):
+        try:
+            from herdstream.records.bucket import Bucket
+        except ImportError:
+            raise HerdstreamError(
+                "S3 needs the s3 extra: in herdstream's folder, pip install '.[s3]'"
+            ) from None
+        return Bucket(address)
+    if "://" in address:
+        raise InputError(f"{address} is neither a folder nor s3://BUCKET/PREFIX")
+    return Folder(Path(address))
+
+
+class Store:
+    def __init__(self, address: Path | str, *, create: bool = True) -> None:
+        self.blobs = open_blobs(str(address))
+        self.is_folder = isinstance(self.blobs, Folder)
+        self.address = str(Path(address).absolute()) if self.is_folder else str(address)
+        if not self.blobs.exists(IDENTITY_PATH):
+            if not create:
+                raise InputError(f"{address} holds no herdstream data: name the data directory with --data")
+            self._begin()
+        self.id = self.read(IDENTITY_PATH, _Identity).id
+        self._known_commit = 0
+
+    def _begin(self) -> None:
+        if self.is_folder:
+            Path(self.address).mkdir(mode=0o700, parents=True, exist_ok=True)
+        identity = msgspec.json.encode(_Identity(FORMAT, unique_name()))
+        with contextlib.suppress(FileExistsError):
+            # The second must fail, or two writers could both make the same commit.
+            for _ in range(2):
+                self.blobs.create(IDENTITY_PATH, identity)
+            self.blobs.delete(IDENTITY_PATH)
+            raise HerdstreamError(
+                f"{self.address} ignores conditional writes (If-None-Match), which commits need"
+            )
+
+    @property
+    def root(self) -> Path:
+        """The folder for this machine's own files: the embedded log, tokens, locks and cursors."""
+        if self.is_folder:
+            return Path(self.address)
+        folder = Path(os.environ.get("HERDSTREAM_LOCAL", DEFAULT_DIRECTORY)).absolute() / self.id
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        return folder
+
+    def read(self, path: str, kind: type[Stored]) -> Stored:
+        data = self.blobs.read(path)
+        try:
+            if (
+                data.startswith(b"{")
+                and (version := msgspec.json.decode(data, type=_Versioned).format) > FORMAT
+            ):
+                raise HerdstreamError(
+                    f"{self.address}/{path} has format {version}, from a newer release: upgrade herdstream"
+                )
+            return msgspec.json.decode(data, type=kind)
+        except msgspec.DecodeError as error:
+            raise HerdstreamError(f"{self.address}/{path} is damaged: {error}") from None
+
+    def summary_numbers(self) -> list[int]:
+        names = (Path(path).stem for path in self.blobs.modified_s("summaries"))
+        return sorted(int(name) for name in names if name.isdecimal())
+
+    def summary(self, until: int | None = None) -> Summary:
+        """The newest summary, or the newest that goes no further than a commit."""
+        numbers = [number for number in self.summary_numbers() if until is None or number <= until]
+        return self.read(summary_path(numbers[-1]), Summary) if numbers else Summary()
 
     def head(self) -> int:
-        """The number of the newest commit. Numbers count from 1 and have no gaps."""
-        return bisect_left(range(1, 10**12), True, key=lambda number: not self._commit_path(number).exists())
+        """The number of the newest commit. Numbers count from 1, and have no gaps after the newest summary."""
+        found = self._known_commit
+        if not found or not self.blobs.exists(commit_path(found)):
+            found = max(self.summary_numbers(), default=0)
+        step = 1
+        while self.blobs.exists(commit_path(found + step)):
+            found, step = found + step, 2 * step
+        while step := step // 2:
+            found += step * self.blobs.exists(commit_path(found + step))
+        self._known_commit = found
+        return found
 
     def commit_at(self, number: int) -> Commit:
-        return _read(self._commit_path(number), Commit)
+        try:
+            return self.read(commit_path(number), Commit)
+        except FileNotFoundError:
+            if number <= max(self.summary_numbers(), default=0):
+                raise Outrun(f"commit {number} of {self.address} has been compacted away") from None
+            raise HerdstreamError(f"{self.address}/{commit_path(number)} is missing") from None
 
     def commits(self, after: int = 0, until: int | None = None) -> Iterator[tuple[int, Commit]]:
         for number in range(after + 1, (self.head() if until is None else until) + 1):
             yield number, self.commit_at(number)
 
-    def roster_as_of(self, number: int) -> tuple[int, Roster]:
-        """The roster in force at a commit, and the number of the commit that holds it; 0 for none."""
-        for earlier in range(number, 0, -1):
-            if (roster := self.commit_at(earlier).roster) is not None:
-                return earlier, roster
-        return 0, Roster()
+    def roster(self, number: int) -> Roster:
+        """The roster that a commit brought. Rosters outlive their commits, and 0 is the empty one."""
+        if not number:
+            return Roster()
+        if self.blobs.exists(roster_path(number)):
+            return self.read(roster_path(number), Roster)
+        return self.commit_at(number).roster or Roster()
 
     def append(self, commit: Commit, after: int, conflicts: Callable[[Commit], bool] | None = None) -> int:
         """Add a commit and return its number, unless one that came since `after` conflicts with it."""
         data = msgspec.json.encode(commit)
         while True:
             head = self.head()
-            if conflicts and any(conflicts(self.commit_at(number)) for number in range(after + 1, head + 1)):
-                raise Superseded(f"another process has written the same data to {self.root}")
+            if conflicts and any(conflicts(other) for _, other in self.commits(after, head)):
+                raise Superseded(f"another process has written the same data to {self.address}")
             after = head
-            with contextlib.suppress(FileExistsError):
-                write_whole(self._commit_path(head + 1), data)
-                return head + 1
-
-
-def _read(path: Path, kind: type[Stored]) -> Stored:
-    try:
-        stored = msgspec.json.decode(path.read_bytes(), type=kind)
-    except msgspec.DecodeError as error:
-        raise HerdstreamError(f"{path} is damaged: {error}") from None
-    if stored.format > FORMAT:
-        raise HerdstreamError(f"{path} has format {stored.format}, from a newer release: upgrade herdstream")
-    return stored
+            try:
+                self.blobs.create(commit_path(head + 1), data)
+            except FileExistsError:
+                if self.blobs.read(commit_path(head + 1)) != data:
+                    continue
+            # A writer that stalled for hours may have filled the place of a deleted commit, where nobody looks.
+            if head and not self.blobs.exists(commit_path(head)):
+                raise HerdstreamError(
+                    f"this process stalled while {self.address} was compacted: run it again"
+                )
+            return head + 1

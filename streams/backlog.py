@@ -1,40 +1,52 @@
 """What waits to be recomputed. It is read from the commits, so a crash forgets none of it."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
 from herdstream.models.units import END_US, HOUR_US
 from herdstream.records.collars import Census
+from herdstream.records.commits import Commit, Stale, Summary, Waiting, merge_spans
 from herdstream.records.identity import Resolver
 from herdstream.records.observations import NO_HERD
 from herdstream.records.results import archived, result
 from herdstream.records.roster import OPEN_END_US
-from herdstream.records.store import Commit, Stale, Store, merge_spans
+from herdstream.records.store import Outrun, Store
 
 
 class Backlog:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, until: int | None = None) -> None:
         self._store = store
-        self.read_until = 0
-        self.census = Census()
-        self._marks: defaultdict[str, list[tuple[int, Stale]]] = defaultdict(list)
-        # By the archive's herd: from its first row to its last, and its rows with no time.
-        self._extents: defaultdict[str, list[Stale]] = defaultdict(list)
-        # By herd: hours that rest on data which its live engine has never seen.
-        self._tainted: defaultdict[str, list[Stale]] = defaultdict(list)
-        self._partition_of: dict[str, str] = {}
+        self._start_from(store.summary(until))
 
-    def refresh(self) -> list[tuple[int, Stale]]:
+    def _start_from(self, summary: Summary) -> None:
+        self.census, self.waiting = Census(self._store, summary), summary.waiting
+
+    @property
+    def read_until(self) -> int:
+        return self.census.number
+
+    def refresh(self, until: int | None = None) -> list[tuple[int, Stale]]:
         """The marks that no revision has answered, each with the number of its commit."""
-        for number, commit in self._store.commits(self.read_until):
-            for mark in self._marks_of(number, commit):
-                self._marks[mark.herd_id].append((number, mark))
-            if done := commit.revision:
-                marks = self._marks[done.span.herd_id]
-                marks[:] = [(at, mark) for at, mark in marks if at > done.as_of or not done.span.covers(mark)]
-            self.read_until = number
-        return [each for marks in self._marks.values() for each in marks]
+        if self.read_until < 0:
+            self._start_from(self._store.summary(until))
+        marks = self.waiting.marks
+        try:
+            for number, commit in self._store.commits(self.read_until, until):
+                for mark in self._marks_of(number, commit):
+                    marks.setdefault(mark.herd_id, []).append((number, mark))
+                if done := commit.revision:
+                    marks[done.span.herd_id] = [
+                        (at, mark)
+                        for at, mark in marks.get(done.span.herd_id, ())
+                        if at > done.as_of or not done.span.covers(self.census.retained(mark))
+                    ]
+        except BaseException as error:
+            # A commit may be half taken in.
+            self.census.number, self.waiting = -1, Waiting()
+            if not isinstance(error, Outrun):
+                raise
+            return self.refresh(until)
+        return [(at, self.census.retained(mark)) for of_herd in marks.values() for at, mark in of_herd]
 
     def _marks_of(self, number: int, commit: Commit) -> Iterator[Stale]:
         before = self.census.resolver
@@ -49,24 +61,28 @@ class Backlog:
             for group in file.groups
         ]
         for span in arrived:
-            self._extents[span.herd_id] = merge_spans([*self._extents[span.herd_id], span], END_US // 2)
+            self.waiting.extents[span.herd_id] = merge_spans(
+                [*self.waiting.extents.get(span.herd_id, ()), span], END_US // 2
+            )
             partition = commit.position and commit.position.partition
-            if partition and self._partition_of.setdefault(span.herd_id, partition) != partition:
+            if partition and self.waiting.partitions.setdefault(span.herd_id, partition) != partition:
                 # The herd has come to another log, whose engine starts with no past.
-                self._partition_of[span.herd_id] = partition
+                self.waiting.partitions[span.herd_id] = partition
                 yield span
         if commit.roster is not None:
-            yield from self._changes(before, (span for spans in self._extents.values() for span in spans))
+            yield from self._changes(
+                before, (span for spans in self.waiting.extents.values() for span in spans)
+            )
             if before.roster.paddocks != commit.roster.paddocks:
                 yield from self._all_estimates()
         elif arrived and commit.roster_number != self.census.roster_number:
-            used = self._store.commit_at(commit.roster_number).roster if commit.roster_number else None
+            used = self._store.roster(commit.roster_number)
             yield from self._changes(Resolver(used), merge_spans(arrived, HOUR_US))
-        yield from self._tainted_hours(commit, self._tainted)
+        yield from self._tainted_hours(commit, self.waiting.tainted)
         if (revision := commit.revision) and revision.tainted_until_us is not None:
             herd_id = revision.span.herd_id
             taint = Stale(herd_id, revision.span.start_us, revision.tainted_until_us)
-            self._tainted[herd_id] = merge_spans([*self._tainted[herd_id], taint], 0)
+            self.waiting.tainted[herd_id] = merge_spans([*self.waiting.tainted.get(herd_id, ()), taint], 0)
             for meanwhile in range(revision.as_of + 1, number):
                 yield from self._tainted_hours(self._store.commit_at(meanwhile), {herd_id: [taint]})
 

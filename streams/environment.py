@@ -12,9 +12,9 @@ from herdstream.models.kernel import Floats
 from herdstream.models.online_environment import MAX_VARIABLES, OnlineEnvironment
 from herdstream.models.units import BEGINNING_US, DAY_US, HOUR_US, floor_to
 from herdstream.records import arrays
+from herdstream.records.commits import Stale
 from herdstream.records.identity import Resolver
 from herdstream.records.observations import NO_HERD
-from herdstream.records.store import Stale
 from herdstream.streams.hours import CONDITIONS
 from herdstream.streams.output import Output
 

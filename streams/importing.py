@@ -15,6 +15,8 @@ import numpy as np
 
 from herdstream.models.units import DAY_US, END_US
 from herdstream.records import arrays
+from herdstream.records.collars import Census
+from herdstream.records.commits import FORMAT, Collar, Commit, Stale, merge_spans
 from herdstream.records.draft import Draft
 from herdstream.records.errors import InputError
 from herdstream.records.identity import collars_by_herd
@@ -24,7 +26,7 @@ from herdstream.records.results import archived
 from herdstream.records.roster import Deployment, Roster, by_device
 from herdstream.records.site_roster import checked_reference
 from herdstream.records.snapshot import Snapshot
-from herdstream.records.store import FORMAT, Collar, Commit, Stale, Store, Superseded, merge_spans
+from herdstream.records.store import Store, Superseded
 from herdstream.streams.log import now_us
 from herdstream.streams.progress import OnProgress
 
@@ -50,8 +52,8 @@ class Imported(NamedTuple):
 def update_roster(store: Store, site: Roster | None, imported: Sequence[Deployment] = ()) -> None:
     """Store a site's roster, or deployments from reference data, if that changes anything."""
     while site is not None or imported:
-        head = store.head()
-        stored = store.roster_as_of(head)[1]
+        census = Census(store).refreshed()
+        head, stored = census.number, census.resolver.roster
         kept = by_device(stored.imported_deployments) | by_device(imported)
         roster = msgspec.structs.replace(site or stored, imported_deployments=tuple(chain(*kept.values())))
         with contextlib.suppress(Superseded):
@@ -97,6 +99,8 @@ class _Import:
             notes.append(
                 "Measurements with a paddock and no herd teach no model until the site has paddocks."
             )
+        if any(self.before.census.retained(span) != span for span in outline):
+            notes.append("Rows from before what retention has deleted get no results.")
         if known is None:
             self.sources[fingerprint] = outline
         elif known == outline:
@@ -112,13 +116,12 @@ class _Import:
         marks = [msgspec.structs.replace(span, reclassify=True) for span in merge_spans(self.spans, 0)]
         commit = Commit(
             FORMAT,
-            self.draft.write(),
             stale=marks + list({span for span in self.spans if span.is_empty}),
             sources=self.sources,
             collars={herd_id: list(collars) for herd_id, collars in self.collars.items() if collars},
             roster_number=self.before.census.roster_number,
         )
-        self.before.store.append(
+        self.draft.commit(
             commit, self.before.number, lambda other: not self.sources.keys().isdisjoint(other.sources)
         )
 

@@ -38,7 +38,7 @@ class Ingest:
         self.store, self.options = store, options
         self._registry = Registry(store)
         self._site_watch = SiteWatch(options.site)
-        self._census, self._census_until = Census(), 0
+        self._census = Census(store)
         # By played herd, the herds that the roster has sent its rows to.
         self._played_into: defaultdict[str, set[str]] = defaultdict(set)
         self._roster_to_store = options.site.roster
@@ -47,7 +47,7 @@ class Ingest:
         self._ticking, self._counting = threading.Lock(), threading.Lock()
         self._closing = threading.Event()
         self._follow_site()
-        self._reviser = Reviser(store)
+        self._reviser = Reviser(store, lambda: self.options.site.retention)
         self._ticker = threading.Thread(target=self._keep_time, name="ticker")
         self._ticker.start()
 
@@ -68,10 +68,8 @@ class Ingest:
             self.options, self._roster_to_store = dataclasses.replace(self.options, site=site), site.roster
         update_roster(self.store, self._roster_to_store)
         self._roster_to_store = None
-        for number, commit in self.store.commits(self._census_until):
-            with self._counting:
-                self._census.include(number, commit)
-            self._census_until = number
+        with self._counting:
+            self._census = self._census.refreshed()
 
     def _tick(self, *, flush: bool = False) -> dict[str, int]:
         with self._ticking:

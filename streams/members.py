@@ -7,9 +7,9 @@ import pyarrow as pa
 
 from herdstream.models.flag_reasons import Flag
 from herdstream.records import arrays
+from herdstream.records.commits import Stale
 from herdstream.records.identity import Resolver, Wearer
 from herdstream.records.species import Traits
-from herdstream.records.store import Stale
 from herdstream.streams.output import Output, Rows
 
 

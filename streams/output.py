@@ -14,9 +14,9 @@ from herdstream.models.neighbour_features import NEIGHBOUR_FEATURE_NAMES
 from herdstream.models.path_features import PATH_FEATURE_NAMES
 from herdstream.models.resampling import Windows
 from herdstream.records import arrays
+from herdstream.records.commits import Collar, Stale
 from herdstream.records.observations import TIME, Observations
 from herdstream.records.results import RESULTS
-from herdstream.records.store import Collar, Stale
 
 _FLAG_NAMES = pa.array(FLAG_NAMES)
 GPS_FEATURE_NAMES = PATH_FEATURE_NAMES + NEIGHBOUR_FEATURE_NAMES

@@ -13,18 +13,19 @@ import pyarrow as pa
 
 from herdstream.models.units import END_US
 from herdstream.records import arrays, messages
-from herdstream.records.checkpoint import dump_state, load_state
-from herdstream.records.collars import MAX_HERD_COLLARS, check_herd_count, check_herd_size
+from herdstream.records.checkpoint import dump_state
+from herdstream.records.collars import MAX_HERD_COLLARS, Census, check_herd_count, check_herd_size
+from herdstream.records.commits import FORMAT, Collar, Commit, Stale, merge_spans
 from herdstream.records.draft import Draft
 from herdstream.records.errors import HerdstreamError, InputError
-from herdstream.records.files import unique_name, write_whole
 from herdstream.records.identity import Resolver, collars_by_herd
 from herdstream.records.messages import DEAD_LETTER_BYTES, DeadLetter, Frame, Tick
 from herdstream.records.observations import Observations
 from herdstream.records.registry import Registry
 from herdstream.records.results import RESULTS, archived, result
-from herdstream.records.store import FORMAT, Collar, Commit, Position, Stale, Store, Superseded, merge_spans
+from herdstream.records.store import Store
 from herdstream.streams.activity_model import LABEL_FREE, load_activity_model
+from herdstream.streams.checkpoints import Checkpoints
 from herdstream.streams.commit_schedule import CommitSchedule
 from herdstream.streams.engine import HerdEngine
 from herdstream.streams.output import Output
@@ -50,20 +51,24 @@ class PartitionState:
 
 
 class Partition:
-    def __init__(self, store: Store, name: str, writer: Executor) -> None:
+    def __init__(self, store: Store, name: str, writer: Executor, census: Census | None = None) -> None:
         """Take the partition over from its last commit. Commits are written on `writer`."""
         self.name = name
         self._store, self._writer = store, writer
         self._registry = Registry(store)
-        self._position, self._last_commit = self._claim()
-        self.offset = self._position.offset
+        census = (census or Census(store)).refreshed()
+        self._checkpoints = Checkpoints(store, name, census)
+        self.offset, state = self._checkpoints.restore(PartitionState)
+        self.state = state or PartitionState(roster_number=census.roster_number)
         self._model = LABEL_FREE
-        if self._position.checkpoint:
-            self.state = load_state((store.root / self._position.checkpoint).read_bytes(), PartitionState)
-            self._load_model(self.state.activity_version)
+        if state:
+            self._load_model(state.activity_version)
         else:
-            self.state = PartitionState(roster_number=store.roster_as_of(self._last_commit)[0])
             self._activate(self._registry.active())
+        # With no checkpoint left, the log may not reach back to everything that these herds' engines knew.
+        self._rebuilt_herds: set[str] | None = (
+            set() if not state and self._checkpoints.stored_offset else None
+        )
         self._resolver = self._load_roster(self.state.roster_number)
         self._draft = Draft(store)
         # Collars that commits have named since this owner took over, and those that the next must name.
@@ -72,28 +77,22 @@ class Partition:
         self._stale: list[Stale] = []
         self._schedule = CommitSchedule(time.monotonic())
         self._writing: Future[None] | None = None
-        self._stored_at_s = time.time()
 
-    def _claim(self) -> tuple[Position, int]:
-        """Repeat the partition's last position in a new commit, which shuts out whoever held it before."""
-        while True:
-            head = self._store.head()
-            commits = map(self._store.commit_at, range(head, 0, -1))
-            position = next((each.position for each in commits if self._is_mine(each)), None) or Position(
-                self.name, 0, None
-            )
-            try:
-                return position, self._store.append(Commit(FORMAT, position=position), head, self._is_mine)
-            except Superseded:
-                continue
-
-    def _is_mine(self, commit: Commit) -> bool:
-        return commit.position is not None and commit.position.partition == self.name
+    @property
+    def _is_rereading(self) -> bool:
+        """After a damaged checkpoint, messages whose rows are already stored only rebuild the state."""
+        return self.offset < self._checkpoints.stored_offset
 
     def handle(self, offset: int, data: bytes | None) -> None:
         """Apply one message. One that has been applied before is skipped."""
         if offset < self.offset:
             return
+        if 0 < (unread := max(self.offset, self._checkpoints.stored_offset)) < offset:
+            self.offset = unread
+            self._dead_letter(
+                self.state.clock_us, f"the log no longer holds offsets {unread} to {offset - 1}", b""
+            )
+        self.offset = offset
         flush = False
         try:
             match message := messages.decode(data):
@@ -151,7 +150,7 @@ class Partition:
     def _load_roster(self, number: int) -> Resolver:
         if not 0 <= number <= self._store.head():
             raise InputError(f"the tick names roster {number}, which this data directory does not have")
-        return Resolver(self._store.commit_at(number).roster if number else None)
+        return Resolver(self._store.roster(number))
 
     def _on_tick(self, tick: Tick) -> None:
         self._activate(tick.models)
@@ -202,14 +201,20 @@ class Partition:
             self._keep(output)
 
     def _keep(self, output: Output) -> None:
+        tables = output.tables()
+        self._count("observations", {kind: len(table) for kind, table in output.observations.items()})
+        self._count("results", {name: len(table) for name, table in tables.items()})
+        self._count("flagged", output.flag_counts)
+        if self._is_rereading:
+            return
+        if self._rebuilt_herds is not None and output.own_rows and output.herd_id not in self._rebuilt_herds:
+            self._rebuilt_herds.add(output.herd_id)
+            for rows in output.own_rows.values():
+                output.mark_late(arrays.times_us(rows.table))
         for kind, table in output.observations.items():
             self._draft.add(archived(kind), output.herd_id, table)
-            self._count("observations", {kind: len(table)})
-        for name, table in output.tables().items():
+        for name, table in tables.items():
             self._draft.add(result(name), output.herd_id, table)
-            self._count("results", {name: len(table)})
-        if output.flag_counts:
-            self._count("flagged", output.flag_counts)
         if output.collars and (new := set(output.collars) - self._named[output.herd_id]):
             self._named[output.herd_id] |= new
             self._to_name[output.herd_id] += new
@@ -222,9 +227,10 @@ class Partition:
             "bytes": len(message),
             "message": message[:DEAD_LETTER_BYTES],
         }
-        self._draft.add(
-            result("dead_letters"), "", pa.Table.from_pylist([row], RESULTS["dead_letters"].schema)
-        )
+        if not self._is_rereading:
+            self._draft.add(
+                result("dead_letters"), "", pa.Table.from_pylist([row], RESULTS["dead_letters"].schema)
+            )
         self._count("results", {"dead_letters": 1})
 
     def _count(self, group: str, counts: dict[str, int] | Counter[str]) -> None:
@@ -244,34 +250,20 @@ class Partition:
         self._stale = []
         self._to_name.clear()
         self._schedule.committed(time.monotonic())
-        self._writing = self._writer.submit(self._write, draft, commit, self.offset, dump_state(self.state))
+        self._writing = self._writer.submit(
+            self._checkpoints.save, draft, commit, self.offset, dump_state(self.state)
+        )
         return self._writing
-
-    def _write(self, draft: Draft, commit: Commit, offset: int, state: bytes) -> None:
-        if offset == self._position.offset:
-            return
-        checkpoint = f"checkpoints/{unique_name()}.msgpack"
-        position = Position(self.name, offset, checkpoint)
-        write_whole(self._store.root / checkpoint, state)
-        try:
-            commit.files, commit.position = draft.write(), position
-            self._last_commit = self._store.append(commit, self._last_commit, self._is_mine)
-        except Superseded:
-            draft.discard()
-            (self._store.root / checkpoint).unlink()
-            raise
-        if self._position.checkpoint:
-            (self._store.root / self._position.checkpoint).unlink(missing_ok=True)
-        self._position, self._stored_at_s = position, time.time()
 
     def status(self) -> Status:
         engines = self.state.engines.values()
         return Status(
             partition=self.name,
             offset=self.offset,
-            stored_offset=self._position.offset,
+            stored_offset=self._checkpoints.stored_offset,
+            needed_offset=self._checkpoints.needed_offset,
             clock_us=self.state.clock_us,
-            stored_at_s=self._stored_at_s,
+            stored_at_s=self._checkpoints.stored_at_s,
             herds=len(engines),
             animals=sum(len(engine.members.ids) for engine in engines),
             unknown_collars=sum(len(engine.members.unknown) for engine in engines),

@@ -7,13 +7,15 @@ from collections.abc import Sequence
 import pandas as pd
 
 from herdstream.models.units import BEGINNING_US, END_US
+from herdstream.records.commits import FORMAT, Commit, Stale
 from herdstream.records.errors import InputError
 from herdstream.records.reading import ReadOptions
 from herdstream.records.results import result
 from herdstream.records.roster import Roster
 from herdstream.records.snapshot import Snapshot, Span
-from herdstream.records.store import FORMAT, Commit, Stale, Store
+from herdstream.records.store import Store
 from herdstream.streams.backlog import Backlog
+from herdstream.streams.cores import Cores
 from herdstream.streams.importing import Source, import_sources, update_roster
 from herdstream.streams.progress import OnProgress
 from herdstream.streams.reviser import catch_up
@@ -22,28 +24,28 @@ log = logging.getLogger(__name__)
 
 
 def process_sources(
-    store: Store, sources: Sequence[Source], options: ReadOptions, on_progress: OnProgress
+    store: Store, sources: Sequence[Source], options: ReadOptions, cores: Cores, on_progress: OnProgress
 ) -> pd.DataFrame:
     """Archive the sources, then recompute what they touch. Their own hours get the active model."""
     before = store.head()
     import_sources(store, sources, options, on_progress)
-    return _catch_up_and_count(store, before, on_progress)
+    return _catch_up_and_count(store, before, cores, on_progress)
 
 
-def apply_roster(store: Store, roster: Roster, on_progress: OnProgress) -> pd.DataFrame:
+def apply_roster(store: Store, roster: Roster, cores: Cores, on_progress: OnProgress) -> pd.DataFrame:
     """Recompute what a changed site touches."""
     before = store.head()
     update_roster(store, roster)
-    return _catch_up_and_count(store, before, on_progress)
+    return _catch_up_and_count(store, before, cores, on_progress)
 
 
 def recompute_archive(
-    store: Store, herd_id: str | None, span: Span, reclassify: bool, on_progress: OnProgress
+    store: Store, herd_id: str | None, span: Span, reclassify: bool, cores: Cores, on_progress: OnProgress
 ) -> pd.DataFrame:
     snapshot = Snapshot(store)
     herds = snapshot.herds()
     if herd_id is not None and herd_id not in herds:
-        raise InputError(f"{store.root} has no herd {herd_id!r}. It has: {', '.join(herds) or 'none'}")
+        raise InputError(f"{store.address} has no herd {herd_id!r}. It has: {', '.join(herds) or 'none'}")
     start_us, end_us = max(span.start_us, BEGINNING_US), min(span.end_us, END_US + 1)
     marks = [
         Stale(herd, start_us, end_us, exact=True, reclassify=reclassify)
@@ -51,12 +53,12 @@ def recompute_archive(
         if herd_id in (None, herd)
     ]
     store.append(Commit(FORMAT, stale=marks), snapshot.number)
-    return _catch_up_and_count(store, snapshot.number, on_progress)
+    return _catch_up_and_count(store, snapshot.number, cores, on_progress)
 
 
-def _catch_up_and_count(store: Store, before: int, on_progress: OnProgress) -> pd.DataFrame:
+def _catch_up_and_count(store: Store, before: int, cores: Cores, on_progress: OnProgress) -> pd.DataFrame:
     """By herd, the rows written to each table since a commit, and the flags among them."""
-    catch_up(store, Backlog(store), on_progress)
+    catch_up(store, Backlog(store), on_progress, cores)
     counts: Counter[tuple[str, str, str]] = Counter()
     for _, commit in store.commits(before):
         if commit.revision:

@@ -1,17 +1,25 @@
-"""Works off the backlog: once, for a command, or beside the live path for as long as a service runs."""
+"""Works off the backlog: once, for a command, or beside the live path, where it also compacts the store."""
 
+import contextlib
 import logging
 import threading
 import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 
 from filelock import FileLock, Timeout
 
+from herdstream.records.commits import merge_spans
 from herdstream.records.errors import HerdstreamError
+from herdstream.records.site import Retention
 from herdstream.records.snapshot import Snapshot, Span
-from herdstream.records.store import Store, merge_spans
+from herdstream.records.store import Store, Superseded
 from herdstream.streams.backlog import Backlog
-from herdstream.streams.progress import OnProgress, RowProgress
-from herdstream.streams.recompute import affected_spans, recompute
+from herdstream.streams.compaction import compact, delete_orphans
+from herdstream.streams.cores import ONE_CORE, Cores
+from herdstream.streams.progress import OnProgress
+from herdstream.streams.recompute import Recomputation
+from herdstream.streams.replay import affected_spans
 
 log = logging.getLogger(__name__)
 
@@ -20,55 +28,74 @@ RETRY_S = 60.0
 # It rests this many times as long as it worked, which leaves most of a core to the live path.
 REST_RATIO = 3
 MAX_REST_S = 30.0
+COMPACT_AFTER_COMMITS, COMPACT_AFTER_S = 400, 3600
+SWEEP_AFTER_S = 86_400
 
 
 class _Stopping(BaseException):
     pass
 
 
-def catch_up(store: Store, backlog: Backlog, on_progress: OnProgress) -> None:
-    """Recompute everything that waits. One process does so at a time, and one herd's failure holds up no other."""
+@contextlib.contextmanager
+def sole_rewriter(store: Store, on_progress: OnProgress) -> Iterator[None]:
+    """One process recomputes or compacts at a time. Across machines that is only waste, which commits catch."""
     lock = FileLock(store.root / "recompute.lock")
-    while backlog.refresh():
+    while not lock.is_locked:
         try:
-            with lock.acquire(timeout=POLL_S):
-                return _recompute_marked(store, backlog, on_progress)
+            lock.acquire(timeout=POLL_S)
         except Timeout:
             on_progress("Waiting for another process that is recomputing", 0.0)
-    return None
+    try:
+        yield
+    finally:
+        lock.release()
 
 
-def _recompute_marked(store: Store, backlog: Backlog, on_progress: OnProgress) -> None:
+def catch_up(store: Store, backlog: Backlog, on_progress: OnProgress, cores: Cores = ONE_CORE) -> None:
+    """Recompute everything that waits. One herd's failure holds up no other."""
+    while backlog.refresh():
+        # It starts again if another machine compacts the store meanwhile.
+        with sole_rewriter(store, on_progress), contextlib.suppress(Superseded):
+            _recompute_marked(store, backlog, on_progress, cores)
+            return
+
+
+def _recompute_marked(
+    store: Store, backlog: Backlog, on_progress: OnProgress, cores: Cores = ONE_CORE
+) -> None:
     marks = [mark for _, mark in backlog.refresh()]
     snapshot = Snapshot(store, backlog.read_until)
     spans = affected_spans(snapshot, marks)
-    reclassify = merge_spans((mark for mark in marks if mark.reclassify), 0)
-    rows = sum(
-        piece.group.rows
-        for span in spans
-        for piece in snapshot.archive_pieces(span.herd_id, span=Span(span.start_us, span.end_us))
-    )
-    progress = RowProgress(on_progress, "Processing", rows)
+    reclassify = defaultdict(list)
+    for each_span in merge_spans((mark for mark in marks if mark.reclassify), 0):
+        reclassify[each_span.herd_id].append(Span(each_span.start_us, each_span.end_us))
     failures = []
-    for place, span in enumerate(spans):
-        anew = [Span(each.start_us, each.end_us) for each in reclassify if each.herd_id == span.herd_id]
+    with cores.running(snapshot, spans, "Processing", on_progress) as running:
+        started = [Recomputation(running, span, reclassify[span.herd_id]) for span in spans]
         # A herd's estimates rest on all its hours, so they wait for its last span.
-        is_last = place + 1 == len(spans) or spans[place + 1].herd_id != span.herd_id
-        try:
-            recompute(snapshot, span, anew, progress.add, with_estimates=is_last)
-        except Exception as error:
-            if not isinstance(error, HerdstreamError | OSError):
-                log.exception("Recomputing herd %r failed.", span.herd_id)
-            failures.append(
-                f"cannot compute results for herd {span.herd_id!r}, whose data are archived: {error}"
-            )
+        last_of_herd = {each.span.herd_id: each for each in started}
+        for each in started:
+            herd_id = each.span.herd_id
+            try:
+                each.commit(with_estimates=each is last_of_herd[herd_id])
+            except Superseded:
+                raise
+            except Exception as error:
+                if not isinstance(error, HerdstreamError | OSError):
+                    log.exception("Recomputing herd %r failed.", herd_id)
+                failures.append(
+                    f"cannot compute results for herd {herd_id!r}, whose data are archived: {error}"
+                )
     if failures:
         raise HerdstreamError(failures[0])
     on_progress("Processing", 1.0)
 
 
 class Reviser:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, retention: Callable[[], Retention]) -> None:
+        self._retention = retention
+        self._compacted_at_s = self._swept_at_s = time.monotonic()
+        self._compacted_until = max(store.summary_numbers(), default=0)
         self._store = store
         self._backlog = Backlog(store)
         # Results rest on everything that was archived up to this commit.
@@ -86,6 +113,7 @@ class Reviser:
                 catch_up(self._store, self._backlog, self._check_stopping)
                 waiting = [number for number, _ in self._backlog.refresh()]
                 self.done_until, self.failure = min(waiting, default=self._backlog.read_until + 1) - 1, None
+                self._tidy()
                 rest_s = min(REST_RATIO * (time.monotonic() - started_s), MAX_REST_S)
             except _Stopping:
                 return
@@ -94,6 +122,19 @@ class Reviser:
                     "%s. It will be tried again.", error, exc_info=not isinstance(error, HerdstreamError)
                 )
                 self.failure, rest_s = str(error), RETRY_S
+
+    def _tidy(self) -> None:
+        commits, waited_s = (
+            self._backlog.read_until - self._compacted_until,
+            time.monotonic() - self._compacted_at_s,
+        )
+        if commits >= COMPACT_AFTER_COMMITS or (commits and waited_s >= COMPACT_AFTER_S):
+            with sole_rewriter(self._store, self._check_stopping):
+                compact(self._store, self._retention(), self._check_stopping)
+                if time.monotonic() - self._swept_at_s >= SWEEP_AFTER_S:
+                    delete_orphans(self._store)
+                    self._swept_at_s = time.monotonic()
+            self._compacted_until, self._compacted_at_s = max(self._store.summary_numbers()), time.monotonic()
 
     def _check_stopping(self, stage: str, share: float) -> None:
         if self._stopping.is_set():

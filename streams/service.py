@@ -32,7 +32,7 @@ class WorkerProcess:
 
     def __init__(self, store: Store, broker: str) -> None:
         self._command = [sys.executable, "-m", "herdstream", "worker", "--until-stdin-closes"]
-        self._command += [f"--broker={broker}", f"--data={store.root}"]
+        self._command += [f"--broker={broker}", f"--data={store.address}"]
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._supervise, name="supervisor")
         self._thread.start()
@@ -86,7 +86,7 @@ def run_service(
         url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
         log.info(
             "Serving %s at %s, %s.",
-            store.root,
+            store.address,
             url,
             f"through Kafka at {broker}" if broker else "with no broker",
         )

@@ -18,6 +18,8 @@ class Status(msgspec.Struct, frozen=True):
     # The next message to read, and the first whose effects are not in the store yet.
     offset: int
     stored_offset: int
+    # The first that would be read again if the checkpoint were damaged.
+    needed_offset: int
     # The time of the last tick read.
     clock_us: int
     stored_at_s: float

@@ -18,6 +18,7 @@ import msgspec
 from aiokafka import TopicPartition
 from aiokafka.errors import KafkaError
 
+from herdstream.records.collars import Census
 from herdstream.records.errors import HerdstreamError
 from herdstream.records.store import Store
 from herdstream.streams.kafka_log import Report, ensure_topics
@@ -81,10 +82,11 @@ class Worker:
     async def _seek_to_checkpoints(self) -> dict[TopicPartition, int]:
         assigned = [each.partition for each in self._app.consumer.assignment()]
         try:
+            census = Census(self._store)
             for number in assigned:
                 if number not in self._partitions:
                     self._partitions[number] = Partition(
-                        self._store, self._topics.partition_name(number), self._writer
+                        self._store, self._topics.partition_name(number), self._writer, census
                     )
         except Exception as error:
             self._fail(error)

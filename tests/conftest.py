@@ -1,9 +1,11 @@
 import os
+import uuid
 
 import pytest
 from hypothesis import settings
 
 from support.kafka_broker import BrokerMissing, kafka_broker
+from support.s3_server import find_weed, s3_server
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -23,3 +25,19 @@ def broker(tmp_path_factory):
 def any_broker(request):
     """Each way of running the service: None, and then a broker's address."""
     return request.getfixturevalue("broker") if request.param == "kafka" else None
+
+
+@pytest.fixture(scope="session")
+def s3_variables(tmp_path_factory):
+    if not find_weed():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("the S3 server needs SeaweedFS (weed)")
+    with s3_server(tmp_path_factory.mktemp("s3")) as variables:
+        yield variables
+
+
+@pytest.fixture
+def bucket(s3_variables, tmp_path, monkeypatch):
+    """The address of an empty place in a local S3 server."""
+    for name, value in (s3_variables | {"HERDSTREAM_LOCAL": str(tmp_path / "local")}).items():
+        monkeypatch.setenv(name, value)
+    return f"s3://herds/{uuid.uuid4().hex}"

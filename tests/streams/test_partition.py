@@ -1,5 +1,3 @@
-from concurrent.futures import ThreadPoolExecutor
-
 import msgspec
 import numpy as np
 import pandas as pd
@@ -16,35 +14,10 @@ from herdstream.records.store import Store, Superseded
 from herdstream.streams.backlog import Backlog
 from herdstream.streams.commit_schedule import CommitSchedule
 from herdstream.streams.engine import HerdEngine
-from herdstream.streams.partition import Partition
 from herdstream.streams.progress import no_progress
 from herdstream.streams.reviser import catch_up
+from support.partitions import consume, frames, live_log
 from support.tables import START, START_US, assert_same_results, observations_of, shaking, wandering
-
-WRITER = ThreadPoolExecutor(1)
-
-
-def frames(frame, received_us=START_US + 10**9, herd_id="herd"):
-    return list(messages.pack(herd_id, observations_of(frame.assign(herd_id=herd_id)), received_us))
-
-
-def live_log():
-    log = []
-    for start_s in range(0, 200, 5):
-        clock_us = START_US + (start_s + 5) * 10**6
-        log += frames(wandering(3, np.arange(start_s, start_s + 5), start_s), clock_us)
-        log += frames(shaking("a0", np.arange(start_s, start_s + 5, 1 / 32)), clock_us)
-        log.append(messages.encode(Tick(clock_us=clock_us)))
-    return [*log, messages.encode(Tick(clock_us=START_US + 10**10))]
-
-
-def consume(folder, log, commit=True):
-    partition = Partition(Store(folder), "log/0", WRITER)
-    for offset, message in enumerate(log):
-        partition.handle(offset, message)
-    if commit:
-        partition.commit().result()
-    return partition
 
 
 def test_crashes_between_commits_lose_and_repeat_nothing(tmp_path):
@@ -54,7 +27,7 @@ def test_crashes_between_commits_lose_and_repeat_nothing(tmp_path):
         consume(tmp_path / "crashing", log[:stop], commit)
     assert len(herdstream.export("activity", tmp_path / "calm")) == 66
     assert_same_results(tmp_path / "crashing", tmp_path / "calm")
-    assert len(list((tmp_path / "crashing" / "checkpoints").iterdir())) == 1
+    assert len(list((tmp_path / "crashing" / "checkpoints").iterdir())) == 2
 
 
 def test_a_stalled_owner_cannot_write_after_its_successor_has_started(tmp_path):

@@ -6,6 +6,7 @@ import sys
 import time
 import uuid
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import httpx
 
@@ -39,7 +40,7 @@ class Service:
         self.client = httpx.Client(
             base_url=self.url, headers={"Authorization": f"Bearer {TOKEN}"}, timeout=60
         )
-        self.log = data.with_suffix(".log")
+        self.log = Path(os.environ["HERDSTREAM_LOCAL"] if "://" in str(data) else data).with_suffix(".log")
         self.processes = []
 
     def spawn(self, *arguments):

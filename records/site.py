@@ -10,7 +10,7 @@ import msgspec
 from herdstream.records.checks import check_timezone
 from herdstream.records.errors import InputError
 from herdstream.records.roster import Roster
-from herdstream.records.site_devices import DeviceProfile, Mqtt
+from herdstream.records.site_devices import DeviceIndex, DeviceProfile, Mqtt
 from herdstream.records.site_sources import FetchSource
 from herdstream.records.site_tables import Tables
 
@@ -79,6 +79,7 @@ class Site(_Section, frozen=True):
     def __post_init__(self) -> None:
         if self.timezone is not None:
             check_timezone(self.timezone, "timezone")
+        DeviceIndex(self.devices)
 
     def files(self) -> list[Path]:
         """The site file and those that it names."""

@@ -12,12 +12,12 @@ from typing import NamedTuple
 
 import msgspec
 
-from herdstream.models.units import DAY_US, SECOND_US, floor_to
+from herdstream.models.units import SECOND_US
 from herdstream.records import arrays
 from herdstream.records.commits import FORMAT, Commit, DataFile, Manifest, Summary
 from herdstream.records.draft import Draft
 from herdstream.records.files import unique_name
-from herdstream.records.results import archived, result
+from herdstream.records.results import result
 from herdstream.records.site import Retention
 from herdstream.records.snapshot import ALL_TIME, Parts, Snapshot, Span, pieces_of, standing_rows
 from herdstream.records.store import Store, commit_path, roster_path, summary_path

@@ -55,7 +55,7 @@ class HttpTarget:
                 raise HerdstreamError(f"cannot reach {self._url}: {error}") from None
             if response.is_success:
                 return response.json()
-            if response.status_code != 503 or not retries_left:
+            if response.status_code not in (429, 503) or not retries_left:
                 break
             time.sleep(5)
         raise HerdstreamError(f"{self._url}{path} answered {response.status_code}: {response.text[:300]}")

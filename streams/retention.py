@@ -29,10 +29,21 @@ def plan_expiry(store: Store, retention: Retention, now_us: int) -> Expiry:
         snapshot = Snapshot(store)
         for herd_id in snapshot.herds():
             if snapshot.archive_pieces(herd_id, ("fixes", "samples", "readings"), Span(end_us=cutoff_us)):
-                expiry.archive_from_us[herd_id] = max(cutoff_us, snapshot.census.archive_from_us.get(herd_id, cutoff_us))
+                expiry.archive_from_us[herd_id] = max(
+                    cutoff_us, snapshot.census.archive_from_us.get(herd_id, cutoff_us)
+                )
         if expiry.archive_from_us:
             # Enough from before the cutoff stays for the hours after it to be recomputed exactly.
-            steps_us = (longest_step_us(snapshot, herd_id, Span(cutoff_us, cutoff_us)) for herd_id in expiry.archive_from_us)
-            margins_us = {"fixes": look_back_us(max(*steps_us, MINUTE_US)), "samples": SAMPLES_MARGIN_US, "readings": 0}
-            expiry.kept_from_us.update({archived(kind): cutoff_us - margin_us for kind, margin_us in margins_us.items()})
+            steps_us = (
+                longest_step_us(snapshot, herd_id, Span(cutoff_us, cutoff_us))
+                for herd_id in expiry.archive_from_us
+            )
+            margins_us = {
+                "fixes": look_back_us(max(*steps_us, MINUTE_US)),
+                "samples": SAMPLES_MARGIN_US,
+                "readings": 0,
+            }
+            expiry.kept_from_us.update(
+                {archived(kind): cutoff_us - margin_us for kind, margin_us in margins_us.items()}
+            )
     return expiry

@@ -1,6 +1,7 @@
 """The messages in the log. Everything that changes a result is one of them."""
 
 from collections.abc import Iterator
+from typing import Literal, get_args
 
 import msgspec
 import numpy as np
@@ -19,6 +20,8 @@ MAX_FRAME_BYTES = 1_000_000
 DEAD_LETTER_BYTES = 900_000
 # As `played_until_us`: the herd is played, and its clock stands still until a later frame.
 STILL_PLAYING_US = -(2**57)
+DeadLetterKind = Literal["bad_input", "bad_row", "bad_message", "log_gap", "engine_failure"]
+DEAD_LETTER_KINDS: tuple[str, ...] = get_args(DeadLetterKind)
 _NEVER_NULL = ("herd_id", "animal_id", "variable")
 
 
@@ -55,6 +58,7 @@ class DeadLetter(_Message):
     """Input that ingest could not use."""
 
     received_us: int
+    kind: DeadLetterKind
     reason: str
     message: bytes
 

@@ -67,7 +67,7 @@ RESULTS = {
         (*HERD_KEY, "variable"),
     ),
     "dead_letters": ResultTable(
-        pa.schema({"time": TIME, "reason": WORDS, "bytes": COUNT, "message": pa.binary()})
+        pa.schema({"time": TIME, "reason": WORDS, "bytes": COUNT, "message": pa.binary(), "kind": WORDS})
     ),
 }
 

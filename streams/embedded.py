@@ -23,6 +23,8 @@ RETRY_S = 5.0
 
 
 class EmbeddedLog:
+    partitions = 1
+
     def __init__(self, store: Store) -> None:
         self._owner = FileLock(store.root / "log.lock", thread_local=False)
         try:

@@ -15,7 +15,7 @@ from herdstream.records.collars import Census
 from herdstream.records.errors import HerdstreamError, InputError
 from herdstream.records.identity import collars_by_herd
 from herdstream.records.json_rows import Rejection
-from herdstream.records.messages import DEAD_LETTER_BYTES, DeadLetter, Frame, Tick
+from herdstream.records.messages import DEAD_LETTER_BYTES, DeadLetter, DeadLetterKind, Frame, Tick
 from herdstream.records.observations import NO_HERD, Observations
 from herdstream.records.reading import ReadOptions
 from herdstream.records.registry import Registry
@@ -47,7 +47,7 @@ class Ingest:
         self._ticking, self._counting = threading.Lock(), threading.Lock()
         self._closing = threading.Event()
         self._follow_site()
-        self._reviser = Reviser(store, lambda: self.options.site.retention)
+        self.reviser = Reviser(store, lambda: self.options.site.retention)
         self._ticker = threading.Thread(target=self._keep_time, name="ticker")
         self._ticker.start()
 
@@ -117,17 +117,19 @@ class Ingest:
 
     def dead_letter(self, reason: str, message: bytes) -> None:
         """Keep input that cannot be used, with the reason."""
-        self._append([_dead_letter(reason, message)])
+        self._append([_dead_letter("bad_input", reason, message)])
 
     def accept(self, observations: Observations, rejections: Sequence[Rejection] = ()) -> dict[str, Any]:
         """Put live observations in the log, and rejected rows among the dead letters. Returns a reply."""
         keyed = self._frames(self._route(observations))
         listed, rest = rejections[:REJECTIONS_LISTED], rejections[REJECTIONS_LISTED:]
-        keyed += [_dead_letter(f"row {each.row}: {each.reason}", each.text.encode()) for each in listed]
+        keyed += [
+            _dead_letter("bad_row", f"row {each.row}: {each.reason}", each.text.encode()) for each in listed
+        ]
         lines = "".join(f"{each.text}\n" for each in rest).encode()
         for start in range(0, len(lines), DEAD_LETTER_BYTES):
             reason = f"{len(rest):,} more bad rows, the first being row {rest[0].row}: {rest[0].reason}"
-            keyed.append(_dead_letter(reason, lines[start:]))
+            keyed.append(_dead_letter("bad_row", reason, lines[start:]))
         self._append(keyed)
         return {
             "accepted": sum(map(len, observations.values())),
@@ -166,9 +168,9 @@ class Ingest:
             stored = {name: status.stored_offset for name, status in self.log.statuses().items()}
             if head is None and all(stored.get(name, 0) > offset for name, offset in offsets.items()):
                 head = self.store.head()
-            if head is not None and self._reviser.done_until >= head:
+            if head is not None and self.reviser.done_until >= head:
                 return {"stored": True, "problem": None}
-        return {"stored": False, "problem": self.problem() or self._reviser.failure}
+        return {"stored": False, "problem": self.problem() or self.reviser.failure}
 
     def problem(self) -> str | None:
         return self._tick_failure or self.log.problem()
@@ -176,10 +178,10 @@ class Ingest:
     def close(self) -> None:
         self._closing.set()
         self._ticker.join()
-        self._reviser.close()
+        self.reviser.close()
 
 
-def _dead_letter(reason: str, message: bytes) -> tuple[str, bytes]:
+def _dead_letter(kind: DeadLetterKind, reason: str, message: bytes) -> tuple[str, bytes]:
     return "", messages.encode(
-        DeadLetter(received_us=now_us(), reason=reason[:1000], message=message[:DEAD_LETTER_BYTES])
+        DeadLetter(received_us=now_us(), kind=kind, reason=reason[:1000], message=message[:DEAD_LETTER_BYTES])
     )

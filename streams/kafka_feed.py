@@ -6,6 +6,7 @@ from kafka.errors import KafkaError
 from herdstream.streams.feed_thread import BATCH_BYTES, BATCH_MESSAGES, POLL_S, Feed, take_messages
 from herdstream.streams.ingest import Ingest
 from herdstream.streams.kafka_log import TIMEOUT_S, ensure_topics
+from herdstream.streams.kafka_security import client_settings
 from herdstream.streams.log import Unavailable
 
 
@@ -20,7 +21,7 @@ class KafkaFeed(Feed):
         try:
             consumer = KafkaConsumer(
                 topic,
-                bootstrap_servers=self._broker.split(","),
+                **client_settings(self._broker),
                 group_id=f"{topic}.{self.ingest.store.id}",
                 auto_offset_reset="earliest",
                 enable_auto_commit=False,

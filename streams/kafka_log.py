@@ -13,6 +13,7 @@ from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
 from kafka.errors import KafkaError, TopicAlreadyExistsError
 
 from herdstream.records.errors import InputError
+from herdstream.streams.kafka_security import client_settings
 from herdstream.streams.log import Unavailable
 from herdstream.streams.status import Status
 
@@ -56,7 +57,7 @@ def ensure_topics(broker: str) -> Topics:
         status_topic: {"num_partitions": 1, "configs": {"retention.ms": "3600000", "segment.ms": "3600000"}},
     }
     try:
-        admin = KafkaAdminClient(bootstrap_servers=broker.split(","), bootstrap_timeout_ms=TIMEOUT_S * 1000)
+        admin = KafkaAdminClient(**client_settings(broker), bootstrap_timeout_ms=TIMEOUT_S * 1000)
         with contextlib.closing(admin):
             for name in wanted.keys() - set(admin.list_topics()):
                 with contextlib.suppress(TopicAlreadyExistsError):
@@ -74,7 +75,7 @@ class KafkaSender:
     def __init__(self, broker: str) -> None:
         self.topics = ensure_topics(broker)
         self._producer = KafkaProducer(
-            bootstrap_servers=broker.split(","),
+            **client_settings(broker),
             acks="all",
             enable_idempotence=True,
             max_block_ms=TIMEOUT_S * 1000,
@@ -111,6 +112,7 @@ class KafkaLog(KafkaSender):
 
     def __init__(self, broker: str, store_id: str) -> None:
         super().__init__(broker)
+        self.partitions = self.topics.partitions
         self._store_id = store_id
         self._statuses: dict[str, Status] = {}
         self._heard_at_s: dict[str, float] = {}
@@ -121,7 +123,7 @@ class KafkaLog(KafkaSender):
     def _listen(self) -> None:
         while not self._closing.is_set():
             try:
-                consumer = KafkaConsumer(self.topics.status, bootstrap_servers=self.topics.broker.split(","))
+                consumer = KafkaConsumer(self.topics.status, **client_settings(self.topics.broker))
                 with contextlib.closing(consumer):
                     while not self._closing.is_set():
                         for records in consumer.poll(timeout_ms=500).values():

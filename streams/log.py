@@ -13,6 +13,8 @@ class Unavailable(HerdstreamError):
 
 
 class Log(Protocol):
+    partitions: int
+
     def append(self, messages: Iterable[tuple[str, bytes]]) -> None:
         """Add messages, each under its herd. They are durable when this returns."""
 

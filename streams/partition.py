@@ -5,13 +5,14 @@ A Faust agent and the embedded service both just hand it messages in order.
 
 import logging
 import time
+from bisect import bisect_left
 from collections import Counter, defaultdict
 from concurrent.futures import Executor, Future
 from dataclasses import dataclass, field
 
 import pyarrow as pa
 
-from herdstream.models.units import END_US
+from herdstream.models.units import END_US, SECOND_US
 from herdstream.records import arrays, messages
 from herdstream.records.checkpoint import dump_state
 from herdstream.records.collars import MAX_HERD_COLLARS, Census, check_herd_count, check_herd_size
@@ -19,7 +20,7 @@ from herdstream.records.commits import FORMAT, Collar, Commit, Stale, merge_span
 from herdstream.records.draft import Draft
 from herdstream.records.errors import HerdstreamError, InputError
 from herdstream.records.identity import Resolver, collars_by_herd
-from herdstream.records.messages import DEAD_LETTER_BYTES, DeadLetter, Frame, Tick
+from herdstream.records.messages import DEAD_LETTER_BYTES, DeadLetter, DeadLetterKind, Frame, Tick
 from herdstream.records.observations import Observations
 from herdstream.records.registry import Registry
 from herdstream.records.results import RESULTS, archived, result
@@ -30,7 +31,7 @@ from herdstream.streams.commit_schedule import CommitSchedule
 from herdstream.streams.engine import HerdEngine
 from herdstream.streams.output import Output
 from herdstream.streams.rollover import doubt_rollovers
-from herdstream.streams.status import Status
+from herdstream.streams.status import LATENCY_EDGES_S, Status
 
 log = logging.getLogger(__name__)
 
@@ -48,6 +49,9 @@ class PartitionState:
     activity_version: str | None = None
     roster_number: int = 0
     counts: dict[str, dict[str, int]] = field(default_factory=dict)
+    # These alone depend on the wall clock. They are kept here so that they do not fall when a worker changes.
+    latency_counts: list[int] = field(default_factory=lambda: [0] * len(LATENCY_EDGES_S))
+    latency_sum_s: float = 0.0
 
 
 class Partition:
@@ -89,9 +93,7 @@ class Partition:
             return
         if 0 < (unread := max(self.offset, self._checkpoints.stored_offset)) < offset:
             self.offset = unread
-            self._dead_letter(
-                self.state.clock_us, f"the log no longer holds offsets {unread} to {offset - 1}", b""
-            )
+            self._dead_letter("log_gap", f"the log no longer holds offsets {unread} to {offset - 1}", b"")
         self.offset = offset
         flush = False
         try:
@@ -103,9 +105,9 @@ class Partition:
                     self._on_tick(message)
                     flush = message.flush
                 case DeadLetter():
-                    self._dead_letter(message.received_us, message.reason, message.message)
+                    self._dead_letter(message.kind, message.reason, message.message, message.received_us)
         except InputError as error:
-            self._dead_letter(self.state.clock_us, f"offset {offset}: {error}", data or b"")
+            self._dead_letter("bad_message", f"offset {offset}: {error}", data or b"")
         self.offset = offset + 1
         if self._writing and self._writing.done():
             self._writing.result()
@@ -188,9 +190,7 @@ class Partition:
                 "The engine of herd %r failed and starts afresh. Its input is archived.", engine.herd_id
             )
             self.state.engines[engine.herd_id] = HerdEngine(engine.herd_id, played=engine.played)
-            self._dead_letter(
-                self.state.clock_us, f"the engine of herd {engine.herd_id} failed: {error!r}", b""
-            )
+            self._dead_letter("engine_failure", f"the engine of herd {engine.herd_id} failed: {error!r}", b"")
             output = Output(engine.herd_id, [])
             output.observations = {kind: arrays.join(tables) for kind, tables in queued.items()}
             output.collars = collars_by_herd({engine.herd_id: output.observations})[engine.herd_id]
@@ -199,6 +199,12 @@ class Partition:
             outputs = [output]
         for output in outputs:
             self._keep(output)
+        if queued and not self._is_rereading:
+            # A frame's tables all arrived together, so those of one kind stand for the frames.
+            for table in max(queued.values(), key=len):
+                latency_s = max(time.time() - table["received_at"][0].value / SECOND_US, 0)
+                self.state.latency_counts[bisect_left(LATENCY_EDGES_S, latency_s)] += 1
+                self.state.latency_sum_s += latency_s
 
     def _keep(self, output: Output) -> None:
         tables = output.tables()
@@ -220,9 +226,10 @@ class Partition:
             self._to_name[output.herd_id] += new
         self._stale += output.stale
 
-    def _dead_letter(self, received_us: int, reason: str, message: bytes) -> None:
+    def _dead_letter(self, kind: DeadLetterKind, reason: str, message: bytes, received_us: int = 0) -> None:
         row = {
-            "time": received_us,
+            "time": received_us or self.state.clock_us,
+            "kind": kind,
             "reason": reason,
             "bytes": len(message),
             "message": message[:DEAD_LETTER_BYTES],
@@ -232,6 +239,7 @@ class Partition:
                 result("dead_letters"), "", pa.Table.from_pylist([row], RESULTS["dead_letters"].schema)
             )
         self._count("results", {"dead_letters": 1})
+        self._count("dead_letters", {kind: 1})
 
     def _count(self, group: str, counts: dict[str, int] | Counter[str]) -> None:
         totals = self.state.counts.setdefault(group, {})
@@ -257,6 +265,7 @@ class Partition:
 
     def status(self) -> Status:
         engines = self.state.engines.values()
+        watermarks_us = [each.watermark_us for each in engines if not each.played and each.hours.open]
         return Status(
             partition=self.name,
             offset=self.offset,
@@ -264,6 +273,10 @@ class Partition:
             needed_offset=self._checkpoints.needed_offset,
             clock_us=self.state.clock_us,
             stored_at_s=self._checkpoints.stored_at_s,
+            watermark_age_s=(self.state.clock_us - min(watermarks_us, default=self.state.clock_us))
+            / SECOND_US,
+            latency_counts=list(self.state.latency_counts),
+            latency_sum_s=self.state.latency_sum_s,
             herds=len(engines),
             animals=sum(len(engine.members.ids) for engine in engines),
             unknown_collars=sum(len(engine.members.unknown) for engine in engines),

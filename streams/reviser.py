@@ -100,6 +100,7 @@ class Reviser:
         self._backlog = Backlog(store)
         # Results rest on everything that was archived up to this commit.
         self.done_until = 0
+        self.waiting = 0
         self.failure: str | None = None
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, name="reviser")
@@ -110,9 +111,11 @@ class Reviser:
         while not self._stopping.wait(max(rest_s, POLL_S)):
             started_s = time.monotonic()
             try:
+                self.waiting = len(self._backlog.refresh())
                 catch_up(self._store, self._backlog, self._check_stopping)
                 waiting = [number for number, _ in self._backlog.refresh()]
                 self.done_until, self.failure = min(waiting, default=self._backlog.read_until + 1) - 1, None
+                self.waiting = len(waiting)
                 self._tidy()
                 rest_s = min(REST_RATIO * (time.monotonic() - started_s), MAX_REST_S)
             except _Stopping:

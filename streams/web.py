@@ -16,7 +16,7 @@ from herdstream.records.uplinks import uplink_format
 from herdstream.streams.ingest import Ingest
 from herdstream.streams.limits import Admission
 from herdstream.streams.log import Unavailable
-from herdstream.streams.status import StatusCollector
+from herdstream.streams.metrics import ServiceCollector
 from herdstream.streams.tokens import Tokens
 from herdstream.streams.uploads import upload_routes
 
@@ -52,7 +52,7 @@ def create_app(ingest: Ingest, tokens: Tokens) -> FastAPI:
     private = APIRouter(dependencies=[Depends(authorised)])
     admission = Admission()
     registry = CollectorRegistry()
-    registry.register(StatusCollector(lambda: ingest.log.statuses().values()))
+    registry.register(ServiceCollector(ingest))
     ProcessCollector(registry=registry)
 
     @app.exception_handler(InputError)

@@ -22,6 +22,7 @@ from herdstream.records.collars import Census
 from herdstream.records.errors import HerdstreamError
 from herdstream.records.store import Store
 from herdstream.streams.kafka_log import Report, ensure_topics
+from herdstream.streams.kafka_security import faust_settings
 from herdstream.streams.partition import Partition
 from herdstream.streams.warm_up import warm_up
 
@@ -42,7 +43,7 @@ class Worker:
         self._app = app = faust.App(
             # A group for each data directory: workers with different ones must not share out the partitions.
             f"herdstream-{store.id}",
-            broker=[f"kafka://{address}" for address in broker.split(",")],
+            **faust_settings(broker),
             store="memory://",
             datadir=store.root,
             tabledir=store.root,

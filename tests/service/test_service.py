@@ -74,6 +74,7 @@ def test_fixes_posted_10_to_20_minutes_late_one_collar_at_a_time_give_full_herd_
     assert_same(exported(service, "herd", "late"), herdstream.export("herd", tmp_path))
     assert_same(exported(service, "fixes", "late"), herdstream.export("fixes", tmp_path))
     assert metric(service, "herdstream_observations_total", kind="fixes") >= 2400
+    assert metric(service, "herdstream_latency_seconds_bucket", le="60.0") >= 4
 
 
 def test_posted_rows_can_be_exported_soon_without_asking(service):
@@ -98,6 +99,7 @@ def test_bad_input_becomes_dead_letters_and_the_rest_goes_on(service):
     assert "north" in letters["reason"].iloc[0]
     assert b"\xff\xfe" in letters["message"].tolist()
     assert metric(service, "herdstream_dead_letters_total") == before + 4
+    assert metric(service, "herdstream_dead_letters_total", reason="bad_row") == 1
 
 
 def test_the_running_stream_takes_up_a_published_classifier(service, tmp_path):

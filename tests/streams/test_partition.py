@@ -141,3 +141,9 @@ def test_after_a_weeks_backlog_past_and_later_results_equal_an_in_order_run(tmp_
     assert not backlog.refresh()
     herdstream.process(frame, tmp_path / "in-order")
     assert_same_results(tmp_path / "live", tmp_path / "in-order")
+
+
+def test_the_watermarks_age_shows_how_late_a_herds_data_are(tmp_path):
+    clock_us = START_US + 909 * 10**6
+    log = [*frames(wandering(2, np.arange(10)), clock_us), messages.encode(Tick(clock_us=clock_us))]
+    assert consume(tmp_path, log).status().watermark_age_s == 900 + 2

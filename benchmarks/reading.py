@@ -75,13 +75,22 @@ def read_for_peak_mb(path: Path) -> float:
 def compare_speed(table: pa.Table, folder: Path) -> None:
     clean = write_csv(table, folder / "clean.csv")
     parquet = write_parquet(table, folder / "clean.parquet")
+    resting = np.random.default_rng(0).normal([[0], [0], [9.8]], 1, (3, len(table))).round(3)
+    samples = pa.table([*table.columns[:2], *resting], ["animal_id", "time", "acc_x", "acc_y", "acc_z"])
+    wider = table
+    for name in ("altitude", "speed", "heading", "satellites"):
+        wider = wider.append_column(name, [np.arange(len(table)) % 360])
     types = {"animal_id": pa.string(), "time": pa.timestamp("us", "UTC"), "lon": "f8", "lat": "f8"}
-    typed = arrow_csv.ConvertOptions(column_types=types)
+    read_csv = partial(arrow_csv.read_csv, convert_options=arrow_csv.ConvertOptions(column_types=types))
     for path, alone in (
-        (clean, partial(arrow_csv.read_csv, clean, convert_options=typed)),
-        (parquet, partial(pq.read_table, parquet)),
+        (clean, read_csv),
+        (write_csv(samples, folder / "samples.csv"), read_csv),
+        (write_csv(wider, folder / "four-other-columns.csv"), read_csv),
+        (parquet, pq.read_table),
     ):
-        ours_s, arrow_s = best_cpu_s(partial(read, path)), best_cpu_s(alone)
+        # In turns, so that both meet the same load on the machine.
+        turns = [[best_cpu_s(partial(work, path), 1) for work in (read, alone)] for _ in range(7)]
+        ours_s, arrow_s = np.min(turns, axis=0)
         print(f"{path.name}: {len(table) / ours_s / 1e6:.1f} million rows/s, {ours_s / arrow_s:.2f}× pyarrow")
     european = folder / "european.csv"
     text = clean.read_text().replace(",", ";").replace(".", ",")

@@ -21,7 +21,7 @@ from herdstream.records.text_lines import open_lines
 from herdstream.records.unpacking import File
 from herdstream.records.vendor_formats import ALL_NAMES, FORMATS
 
-BLOCK_BYTES = 1 << 22
+BLOCK_BYTES = 1 << 21
 _MAX_TITLE_LINES = 100
 _SEPARATORS = ",;\t|"
 _ENCODINGS = {mark: encoding for each in FORMATS for mark, encoding in each.encodings.items()}

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from herdstream.models.flag_reasons import Flag
-from herdstream.records.cells import Mask, as_mask, matches, repeat_label, tidy
+from herdstream.records.cells import Mask, matches, repeat_label, tidy
 from herdstream.records.columns import (
     AXES,
     BURST_COLUMNS,
@@ -155,5 +155,6 @@ def _join_time_parts(columns: dict[str, pa.Array]) -> None:
             _tidy_code(columns.pop(part)) if part in columns else "0" for part in _CLOCK_PARTS
         )
         date = tidy(columns["date"])
-        has_clock = as_mask(pc.match_substring(date, ":")) | matches(date, r"^\d{9,}")
-        columns["time"] = pc.if_else(has_clock, date, pc.binary_join_element_wise(hour, minute, second, ":"))
+        has_clock = matches(date, r":|^\d{9}")
+        clock = pc.if_else(matches(hour, ":"), hour, pc.binary_join_element_wise(hour, minute, second, ":"))
+        columns["time"] = pc.if_else(has_clock, date, clock)

@@ -1,6 +1,7 @@
 """Tables that give their cells a block at a time: the shape of one, and those that need no parsing."""
 
 import io
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -32,7 +33,7 @@ class Block:
     skipped: Sequence[str] = ()  # The records that gave no row, each as "line 12: why".
 
 
-class Source:
+class Source(ABC):
     kind: str  # The format's name, where it is no vendor's.
     name: str
     names: list[str]  # Of all columns, as written.
@@ -40,9 +41,9 @@ class Source:
     title = ""  # The text above the header.
     format: "Format | None" = None  # If something other than the names shows it.
 
+    @abstractmethod
     def blocks(self, positions: Mapping[str, int]) -> Iterator[Block]:
         """The rows from the top, afresh at each call. `positions` are those of the columns that we know."""
-        raise NotImplementedError
 
     def expects_decimal_commas(self, positions: Mapping[str, int]) -> bool:
         """Before any number has shown one."""

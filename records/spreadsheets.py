@@ -28,6 +28,7 @@ _UNREADABLE = 3
 
 @contextmanager
 def sheets(file: "File") -> Iterator[list["File"]]:
+    # Not at the top, where it would load Arrow into the capped process.
     from herdstream.records.unpacking import MAX_MEMBERS, OverLimit, on_disk
 
     with tempfile.TemporaryDirectory(prefix="herdstream-sheets-") as folder:

@@ -1,6 +1,6 @@
 """A text file as blocks of whole lines, in UTF-8 with LF line ends.
 
-It stays in bytes, because making text of it would add a third to the time that a clean CSV file takes.
+It stays in bytes, because making text of it and back would slow the reading of clean CSV files.
 """
 
 import io

@@ -142,7 +142,7 @@ _AFTER_THE_TIME = rf"(\n{_DEGREES}){{2}}(\n[-\d.,]+){{2}}\n\d+(\n[-\d.,]+){{2}}"
 _GPS_COLUMNS = ("latitude", "longitude", "altitude", "speed", "satellites", "hdop", "signal")
 TECHNOSMART = Format(
     "technosmart",
-    signatures=("TagID + X + Y + Z", "TagID + accX + accY + accZ + Activity", "location-lon + location-lat"),
+    signatures=("TagID + Timestamp + X + Y + Z + Activity", "location-lon + location-lat"),
     columns={
         "lon": ("location-lon",),
         "lat": ("location-lat",),

@@ -174,6 +174,7 @@ def test_a_mistake_in_the_sites_tables_names_its_key(tmp_path):
         ("year,month,day,hour,minute", "2026,5,10,8,30", {}),
         ("date,hour,minute", "2026-05-10,8,30", {}),
         ("date,hour", "2026-05-10 08:30,8", {}),
+        ("date,hour", "2026-05-10,08:30", {}),
         ("time", "46152.35417", {"time_format": "excel"}),
     ],
 )

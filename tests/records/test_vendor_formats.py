@@ -151,6 +151,12 @@ def test_technosmart_acceleration_is_in_g_and_its_activity_is_no_label(tmp_path)
     assert tables["fixes"]["lon"] == [31.25]
 
 
+@pytest.mark.parametrize("columns", ["x,y,z,hdop", "acc_x,acc_y,acc_z,activity"])
+def test_a_plain_table_is_not_taken_for_a_vendors(tmp_path, columns):
+    reader = Reader(save(tmp_path, f"tag_id,timestamp,{columns}\n7,{T},1,2,3,4\n"), ReadOptions())
+    assert reader.format == "csv"
+
+
 def test_an_unclear_date_is_day_first_only_where_the_format_writes_it_so(tmp_path):
     header = "GMT Time,Latitude,Longitude\n"
     tables, notes = read(save(tmp_path, header + "04.05.2026 08:00,1,2\n"))

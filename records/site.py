@@ -11,7 +11,7 @@ from herdstream.records.checks import check_timezone
 from herdstream.records.errors import InputError
 from herdstream.records.roster import Roster
 from herdstream.records.site_devices import DeviceIndex, DeviceProfile, Mqtt
-from herdstream.records.site_sources import FetchSource
+from herdstream.records.site_sources import FetchSource, duration_s
 from herdstream.records.site_tables import Tables
 
 Id = str | int
@@ -56,6 +56,20 @@ class Retention(_Section, frozen=True):
     results_days: Annotated[int, msgspec.Meta(ge=1)] | None = None
 
 
+class RefitJob(_Section, frozen=True):
+    every: str
+    publish: bool = False
+
+    def __post_init__(self) -> None:
+        duration_s(self.every, "every")
+
+
+class Refit(_Section, frozen=True):
+    """The kinds of model that `herdstream refit` fits on a schedule."""
+
+    activity: RefitJob | None = None
+
+
 class Site(_Section, frozen=True):
     timezone: str | None = None
     herds: dict[str, Herd] = {}
@@ -66,6 +80,7 @@ class Site(_Section, frozen=True):
     movebank_reference: str | None = None
     paddocks: str | None = None
     retention: Retention = Retention()
+    refit: Refit = Refit()
     tables: Tables = Tables()
     devices: dict[str, DeviceProfile] = {}
     mqtt: Mqtt | None = None

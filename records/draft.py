@@ -17,6 +17,8 @@ from herdstream.records.store import Store, Superseded
 # A reader holds one row group of each file that overlaps in time, so these are small.
 GROUP_ROWS = 65_536
 GROUP_VALUES = 16 * GROUP_ROWS
+# And smaller still in a file that overlaps those before it, as when animals come one after another.
+OVERLAPPING_GROUP_ROWS = 16_384
 SPILL_VALUES = 10_000_000
 # Small tables are joined as they come, since each costs a kilobyte or two however few its rows.
 _JOIN_EVERY = 256
@@ -49,11 +51,18 @@ class Draft:
         for name in list(self._tables):
             herds = self._tables.pop(name)
             path = f"{name}/{unique_name()}.parquet"
-            data, groups, columns = _as_parquet(herds, self._sort_by_time)
+            data, groups, columns = _as_parquet(herds, self._sort_by_time, self._group_rows(name, herds))
             self._store.blobs.replace(path, data)
             self.files.append(DataFile(name, path, groups, columns))
         self.held_values = 0
         return self.files
+
+    def _group_rows(self, name: str, herds: dict[str, list[pa.Table]]) -> int:
+        first = next((file.groups[0] for file in self.files if file.table == name), None)
+        overlaps = first and any(
+            arrays.times_us(table).min() <= first.last_us for table in herds.get(first.herd_id, ())
+        )
+        return min(OVERLAPPING_GROUP_ROWS, GROUP_ROWS) if overlaps else GROUP_ROWS
 
     def commit(self, commit: Commit, after: int, conflicts: Callable[[Commit], bool] | None = None) -> int:
         """Append a commit with the draft's files, as `Store.append` does."""
@@ -73,7 +82,9 @@ class Draft:
                 self._store.blobs.delete(self.files.pop().path)
 
 
-def _as_parquet(herds: dict[str, list[pa.Table]], sort_by_time: bool) -> tuple[memoryview, list[Group], int]:
+def _as_parquet(
+    herds: dict[str, list[pa.Table]], sort_by_time: bool, group_rows: int
+) -> tuple[memoryview, list[Group], int]:
     schemas = [table.schema for tables in herds.values() for table in tables]
     schema = pa.unify_schemas(schemas).with_metadata({"herdstream_format": str(FORMAT)})
     encodings = {field.name: "DELTA_BINARY_PACKED" for field in schema if pa.types.is_timestamp(field.type)}
@@ -92,17 +103,19 @@ def _as_parquet(herds: dict[str, list[pa.Table]], sort_by_time: bool) -> tuple[m
     ) as writer:
         for herd_id in list(herds):
             table = arrays.join([schema.empty_table(), *herds.pop(herd_id)])
-            for rows, times_us in _row_groups(arrays.in_time_order(table) if sort_by_time else table):
+            for rows, times_us in _row_groups(
+                arrays.in_time_order(table) if sort_by_time else table, group_rows
+            ):
                 writer.write_table(rows)
                 groups.append(Group(herd_id, int(times_us.min()), int(times_us.max()), len(rows)))
     return memoryview(sink.getvalue()).cast("B"), groups, len(schema)
 
 
-def _row_groups(table: pa.Table) -> Iterator[tuple[pa.Table, arrays.Times]]:
+def _row_groups(table: pa.Table, group_rows: int) -> Iterator[tuple[pa.Table, arrays.Times]]:
     """Rows with no time get groups of their own, so that they stretch no other group's span."""
     times_us = arrays.times_us(table)
     untimed = times_us >= END_US
-    size = min(GROUP_ROWS, GROUP_VALUES // table.num_columns)
+    size = min(group_rows, GROUP_VALUES // table.num_columns)
     for chosen in (np.flatnonzero(~untimed), np.flatnonzero(untimed)) if untimed.any() else (None,):
         rows, row_times_us = (table, times_us) if chosen is None else (table.take(chosen), times_us[chosen])
         for start in range(0, len(rows), size):

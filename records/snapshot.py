@@ -228,29 +228,48 @@ def _in_time_order(
         rows = load(piece)
         if rows is not None and len(rows):
             held.append((piece, rows))
-            room -= len(rows) * max(1, rows.num_columns // 10)
+            room -= _weight(rows)
         is_last = place + 1 == len(pieces)
         if room > 0 and not is_last:
             continue
-        until_us = END_US if is_last else max(pieces[place + 1].group.first_us, BEGINNING_US)
-        ready: Parts = []
-        waiting: Parts = []
-        for each, rows in sorted(held, key=lambda part: part[0][:2]):
-            if is_last or each.group.last_us < until_us:
-                ready.append((each, rows))
-                continue
-            due = arrays.times_us(rows) < until_us
-            count = int(due.sum())
-            in_order = bool(due[:count].all())
-            for parts, part in (
-                (ready, rows[:count] if in_order else rows.filter(due)),
-                (waiting, rows[count:] if in_order else rows.filter(~due)),
-            ):
-                if len(part):
-                    parts.append((each, part))
-        held, room = waiting, SLICE_ROWS
-        if ready:
-            yield until_us, ready
+        next_us = END_US if is_last else max(pieces[place + 1].group.first_us, BEGINNING_US)
+        held.sort(key=lambda part: part[0][:2])
+        for until_us in (*_even_cuts_us(held, next_us), next_us):
+            ready, held = (held, []) if is_last and until_us == next_us else _split(held, until_us)
+            if ready:
+                yield until_us, ready
+        room = SLICE_ROWS
+
+
+def _weight(rows: pa.Table) -> int:
+    return len(rows) * max(1, int(rows.num_columns) // 10)
+
+
+def _even_cuts_us(held: Parts, before_us: int) -> list[int]:
+    """Where to cut what is due, if that is more than a slice, as it is when many files cover the same hours."""
+    if sum(_weight(rows) for _, rows in held) <= 2 * SLICE_ROWS:
+        return []
+    stride = max(1, SLICE_ROWS // 1000)
+    sample_us = np.sort(np.concatenate([arrays.times_us(rows)[::stride] for _, rows in held]))
+    cuts_us = np.unique(sample_us[SLICE_ROWS // stride :: SLICE_ROWS // stride])
+    return [int(cut_us) for cut_us in cuts_us if BEGINNING_US < cut_us < before_us]
+
+
+def _split(held: Parts, until_us: int) -> tuple[Parts, Parts]:
+    """The rows before a time, and the rest."""
+    ready: Parts = []
+    waiting: Parts = []
+    for piece, rows in held:
+        if piece.group.last_us < until_us or piece.group.first_us >= until_us:
+            (ready if piece.group.last_us < until_us else waiting).append((piece, rows))
+            continue
+        due = arrays.times_us(rows) < until_us
+        count = int(due.sum())
+        halves = (rows[:count], rows[count:]) if due[:count].all() else (rows.filter(due), rows.filter(~due))
+        for parts, half in zip((ready, waiting), halves, strict=True):
+            if len(half):
+                parts.append((piece, half))
+    return ready, waiting
 
 
 def standing_rows(table: str, parts: Parts) -> pa.Table:

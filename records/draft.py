@@ -19,7 +19,7 @@ GROUP_ROWS = 65_536
 GROUP_VALUES = 16 * GROUP_ROWS
 # And smaller still in a file that overlaps those before it, as when animals come one after another.
 OVERLAPPING_GROUP_ROWS = 16_384
-SPILL_VALUES = 10_000_000
+SPILL_VALUES = 8_000_000
 # Small tables are joined as they come, since each costs a kilobyte or two however few its rows.
 _JOIN_EVERY = 256
 

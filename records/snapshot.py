@@ -22,7 +22,7 @@ from herdstream.records.observations import SCHEMAS, Observations
 from herdstream.records.results import RESULTS, REVISABLE, archived, result
 from herdstream.records.store import Store
 
-SLICE_ROWS = 500_000
+SLICE_ROWS = 250_000
 _REVISABLE = frozenset(map(result, REVISABLE))
 
 

@@ -60,9 +60,9 @@ def export(
     """
     import pyarrow as pa
 
-    from herdstream.offline.export_formats import choose_writer, write_file
-    from herdstream.offline.exporting import Selection, exported, span_between
     from herdstream.records.snapshot import Snapshot
+    from herdstream.streams.export_formats import choose_writer, write_file
+    from herdstream.streams.exporting import Selection, exported, span_between
 
     if format is not None and out is None:
         raise InputError("format is that of a file: give out too")

@@ -33,9 +33,9 @@ def export(
     ] = None,
 ) -> None:
     """Write a table of results, by default as CSV on standard output."""
-    from herdstream.offline.export_formats import choose_writer, write_file
-    from herdstream.offline.exporting import Selection, exported, span_between
     from herdstream.records.snapshot import Snapshot
+    from herdstream.streams.export_formats import choose_writer, write_file
+    from herdstream.streams.exporting import Selection, exported, span_between
 
     writer = choose_writer(table, format_name, out)
     selection = Selection(herd or (), animal or (), span_between(start, end))

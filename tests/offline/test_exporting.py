@@ -9,10 +9,10 @@ import pytest
 import shapely
 
 import herdstream
-from herdstream.offline import export_other_columns, exporting
-from herdstream.offline.export_csv import write_csv
-from herdstream.offline.export_formats import write_file
 from herdstream.records.snapshot import Snapshot
+from herdstream.streams import export_other_columns, exporting
+from herdstream.streams.export_csv import write_csv
+from herdstream.streams.export_formats import write_file
 from support.service import COMMAND, run
 from support.tables import START, assert_same, at, shaking, wandering
 

@@ -6,8 +6,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from herdstream.offline.exporting import Export
 from herdstream.records import arrays
+from herdstream.streams.exporting import Export
 
 
 def write_csv(export: Export, out: BinaryIO) -> None:

@@ -6,11 +6,11 @@ from typing import BinaryIO
 
 import pyarrow.parquet
 
-from herdstream.offline.export_csv import write_csv
-from herdstream.offline.export_tracks import write_geojson, write_movebank
-from herdstream.offline.exporting import Export
 from herdstream.records.errors import HerdstreamError, InputError
 from herdstream.records.files import sync, unique_name
+from herdstream.streams.export_csv import write_csv
+from herdstream.streams.export_tracks import write_geojson, write_movebank
+from herdstream.streams.exporting import Export
 
 Writer = Callable[[Export, BinaryIO], None]
 

@@ -9,12 +9,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from herdstream.models.units import BEGINNING_US, END_US
-from herdstream.offline.export_other_columns import find_other_columns, spread_other_columns
 from herdstream.records import arrays
 from herdstream.records.errors import InputError
 from herdstream.records.observations import SCHEMAS
 from herdstream.records.results import RESULTS
 from herdstream.records.snapshot import ALL_TIME, Snapshot, Span
+from herdstream.streams.export_other_columns import find_other_columns, spread_other_columns
 
 log = logging.getLogger(__name__)
 

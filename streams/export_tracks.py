@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from herdstream.offline.export_csv import iso_times, write_csv
-from herdstream.offline.exporting import Export
+from herdstream.streams.export_csv import iso_times, write_csv
+from herdstream.streams.exporting import Export
 
 log = logging.getLogger(__name__)
 

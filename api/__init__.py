@@ -3,6 +3,7 @@
 from herdstream.exports import export
 from herdstream.functions import fit_activity, inspect, process, recompute, send, serve, simulate, worker
 from herdstream.records.errors import HerdstreamError, InputError
+from herdstream.refitting import refit
 from herdstream.upkeep import backup, compact, restore
 
 __all__ = [
@@ -15,6 +16,7 @@ __all__ = [
     "inspect",
     "process",
     "recompute",
+    "refit",
     "restore",
     "send",
     "serve",

@@ -16,6 +16,7 @@ from herdstream.cli.console import progress_bars, start_logging
 from herdstream.cli.export import export
 from herdstream.cli.options import DATA, Data, Files, Jobs, Json, OneHerd, Scheduler, Seed
 from herdstream.cli.reading_options import reads_tables
+from herdstream.cli.refit import refit
 from herdstream.records.errors import HerdstreamError
 from herdstream.records.read_options import Reading
 
@@ -173,7 +174,7 @@ def recompute(
     print(printing.describe_counts(counts))
 
 
-for command in (export, upkeep.backup, upkeep.restore, upkeep.compact):
+for command in (export, refit, upkeep.backup, upkeep.restore, upkeep.compact):
     app.command()(command)
 
 

@@ -4,6 +4,7 @@ from herdstream.exports import export
 from herdstream.functions import fit_activity, inspect, process, recompute, send, serve, simulate, worker
 from herdstream.records.errors import HerdstreamError, InputError
 from herdstream.refitting import refit
+from herdstream.tokens import create_token, list_tokens, revoke_token
 from herdstream.upkeep import backup, compact, restore
 
 __all__ = [
@@ -11,13 +12,16 @@ __all__ = [
     "InputError",
     "backup",
     "compact",
+    "create_token",
     "export",
     "fit_activity",
     "inspect",
+    "list_tokens",
     "process",
     "recompute",
     "refit",
     "restore",
+    "revoke_token",
     "send",
     "serve",
     "simulate",

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias, Unpack
 from herdstream.records.errors import InputError
 from herdstream.records.read_options import Reading, read_options
 from herdstream.records.store import DEFAULT_DIRECTORY, Store
+from herdstream.streams.credentials import check_no_login, hide_secrets_in_logs, read_secret
 from herdstream.streams.progress import OnProgress, RowProgress, no_progress
 
 if TYPE_CHECKING:
@@ -25,6 +26,18 @@ Tables: TypeAlias = "Table | Sequence[Table]"
 def _sources(tables: Tables) -> "list[Source]":
     several: Sequence[Any] = tables if isinstance(tables, list | tuple) else [tables]
     return [Path(table) if isinstance(table, str | os.PathLike) else table for table in several]
+
+
+def _service_store(data: Folder, broker: str | None) -> Store:
+    """The data directory of a service or worker, once the settings that hold secrets have been checked."""
+    from herdstream.streams.kafka_security import check_broker
+
+    hide_secrets_in_logs()
+    if "://" in str(data):
+        check_no_login(str(data), "the data directory's address", "use the AWS_* variables")
+    if broker:
+        check_broker(broker)
+    return Store(data)
 
 
 def process(
@@ -149,12 +162,20 @@ def send(
     returns once the results can be exported.
     """
     from herdstream.streams.importing import staged
+    from herdstream.streams.kafka_security import check_broker
     from herdstream.streams.player import HttpTarget, connect, play
 
     if speed is not None and not 0 < speed < 1e12:
         raise InputError(f"the speed must be above zero, not {speed}")
+    if to.startswith(("http://", "https://")):
+        check_no_login(to, "the service's address", "set HERDSTREAM_TOKEN")
+        token = (token or read_secret("HERDSTREAM_TOKEN") or "").strip()
+        if not token.isprintable():
+            raise InputError("the token holds characters that no token has")
+    else:
+        check_broker(to.removeprefix("kafka://"))
     with (
-        closing(connect(to, token or os.environ.get("HERDSTREAM_TOKEN"))) as target,
+        closing(connect(to, token)) as target,
         staged(_sources(tables), read_options(reading), on_progress) as (snapshot, _),
     ):
         rows = sum(piece.group.rows for piece in snapshot.archive_pieces())
@@ -194,11 +215,11 @@ def serve(
     from herdstream.streams.service import run_service
 
     options = read_options(reading)
-    run_service(Store(data), options, host, port, broker, workers)
+    run_service(_service_store(data, broker), options, host, port, broker, workers)
 
 
 def worker(broker: str, data: Folder = DEFAULT_DIRECTORY, *, until_stdin_closes: bool = False) -> None:
     """Run one Faust worker until it is interrupted."""
     from herdstream.streams.worker import run_worker
 
-    run_worker(Store(data), broker, until_stdin_closes=until_stdin_closes)
+    run_worker(_service_store(data, broker), broker, until_stdin_closes=until_stdin_closes)

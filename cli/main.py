@@ -11,7 +11,7 @@ import typer
 from typer import Argument, Option
 
 from herdstream import functions
-from herdstream.cli import printing, upkeep
+from herdstream.cli import printing, tokens, upkeep
 from herdstream.cli.console import progress_bars, start_logging
 from herdstream.cli.export import export
 from herdstream.cli.options import DATA, Data, Files, Jobs, Json, OneHerd, Scheduler, Seed
@@ -19,6 +19,7 @@ from herdstream.cli.reading_options import reads_tables
 from herdstream.cli.refit import refit
 from herdstream.records.errors import HerdstreamError
 from herdstream.records.read_options import Reading
+from herdstream.streams.credentials import without_secrets
 
 app = typer.Typer(
     help="Activity, herd measures, movement correlation and pasture estimates from collar feeds.",
@@ -28,6 +29,7 @@ app = typer.Typer(
 )
 fit = typer.Typer(help="Fit a model, from files or else from the archive.", no_args_is_help=True)
 app.add_typer(fit, name="fit")
+app.add_typer(tokens.app, name="tokens")
 
 
 @app.command()
@@ -77,7 +79,10 @@ def send(
     speed: Annotated[
         float | None, Option(help="A multiple of real time. Without it, as fast as can be.")
     ] = None,
-    token: Annotated[str | None, Option(help="The service's token, if not in HERDSTREAM_TOKEN.")] = None,
+    token: Annotated[
+        str | None,
+        Option(help="The service's token. Prefer HERDSTREAM_TOKEN: other users can see arguments."),
+    ] = None,
     **reading: Unpack[Reading],
 ) -> None:
     """Play files into a running service or broker."""
@@ -216,4 +221,4 @@ def main() -> None:
     try:
         app(prog_name="herdstream")
     except (HerdstreamError, OSError) as error:
-        sys.exit(f"herdstream: {error}")
+        sys.exit(f"herdstream: {without_secrets(str(error))}")

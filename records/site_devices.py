@@ -1,5 +1,6 @@
 """The site file's `[devices.NAME]` and `[mqtt]` sections: where uplinks come from and what they hold."""
 
+import ipaddress
 import math
 import re
 from collections.abc import Mapping
@@ -102,6 +103,13 @@ class DeviceIndex:
         return self._devices[DEFAULT_PROFILE]
 
 
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
 class Mqtt(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     host: Annotated[str, msgspec.Meta(min_length=1)] = "127.0.0.1"
     port: Annotated[int, msgspec.Meta(ge=1, le=65535)] | None = None
@@ -113,9 +121,13 @@ class Mqtt(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     username: str | None = None
     # The name of the environment variable that holds the password.
     password_env: str | None = None
-    tls: bool = False
+    # Off unless set, but a password goes to another host in the clear only if this says false.
+    tls: bool | None = None
     # Certificates to trust in place of the system's.
     ca_file: str | None = None
+    # Our own certificate and its key, for a broker that asks for one.
+    cert_file: str | None = None
+    key_file: str | None = None
     # Names the session that the broker keeps. It is otherwise made from the data directory's id.
     client_id: Annotated[str, msgspec.Meta(min_length=1)] | None = None
 
@@ -132,8 +144,14 @@ class Mqtt(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
                 raise InputError("password_env: give an environment variable's name, not the password")
             if self.username is None:
                 raise InputError("password_env: a password needs a username")
-        if self.ca_file is not None and not self.tls:
-            raise InputError("ca_file: it needs tls = true")
+        # Some brokers take a token as the username, with no password.
+        if self.username is not None and self.tls is None and not _is_loopback(self.host):
+            raise InputError(
+                "tls: the login would go to another host unencrypted; set tls = true, or tls = false to allow that"
+            )
+        for key in ("ca_file", "cert_file", "key_file"):
+            if getattr(self, key) is not None and not self.tls:
+                raise InputError(f"{key}: it needs tls = true")
 
     @property
     def chosen_port(self) -> int:

@@ -62,23 +62,34 @@ def _time_us(given: datetime | str, option: str) -> int:
     return since_epoch // timedelta(microseconds=1)
 
 
-def exported(snapshot: Snapshot, table: str, selection: Selection) -> Export:
+def check_table(table: str) -> None:
     if table not in TABLES:
         raise InputError(f"there is no table {table!r}. The tables are: {', '.join(TABLES)}")
+
+
+def exported(snapshot: Snapshot, table: str, selection: Selection) -> Export:
+    """For the owner of the data: its errors name every herd."""
+    check_table(table)
     herds = snapshot.herds()
     for herd_id in selection.herds:
         if herd_id not in herds:
             raise InputError(
                 f"{snapshot.store.root} has no herd {herd_id!r}. It has: {', '.join(herds) or 'none'}"
             )
-    rows = _selected(snapshot, table, selection)
-    if table == "readings":
-        other_columns = find_other_columns(_selected(snapshot, table, selection).parts)
-        rows = Export(*spread_other_columns(rows.schema, rows.parts, other_columns))
+    rows = with_other_columns(snapshot, table, selection)
     return Export(rows.schema, _naming_absent_animals(rows.parts, table, selection.animals))
 
 
-def _selected(snapshot: Snapshot, table: str, selection: Selection) -> Export:
+def with_other_columns(snapshot: Snapshot, table: str, selection: Selection) -> Export:
+    """The selected rows, with a column for each name in the readings' `other`."""
+    rows = selected(snapshot, table, selection)
+    if table != "readings":
+        return rows
+    other_columns = find_other_columns(selected(snapshot, table, selection).parts)
+    return Export(*spread_other_columns(rows.schema, rows.parts, other_columns))
+
+
+def selected(snapshot: Snapshot, table: str, selection: Selection) -> Export:
     stored = _stored(snapshot, table, selection)
     for options, column, given in (
         ("--animal", "animal_id", bool(selection.animals)),

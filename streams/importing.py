@@ -27,6 +27,8 @@ from herdstream.records.roster import Deployment, Roster, by_device
 from herdstream.records.site_roster import checked_reference
 from herdstream.records.snapshot import Snapshot
 from herdstream.records.store import Store, Superseded
+from herdstream.streams.confinement import Herds, confined
+from herdstream.streams.grants import Forbidden
 from herdstream.streams.log import now_us
 from herdstream.streams.progress import OnProgress
 
@@ -65,7 +67,8 @@ def update_roster(store: Store, site: Roster | None, imported: Sequence[Deployme
 class _Import:
     """The rows of several sources on their way to one commit."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, allowed: Herds) -> None:
+        self.allowed = allowed
         self.before = Snapshot(store)
         self.draft = Draft(store, sort_by_time=True)
         self.sources: dict[str, list[Stale]] = {}
@@ -78,12 +81,13 @@ class _Import:
         first = next(chunks, {})
         fingerprint = _fingerprint(source, first)
         known = self.before.sources.get(fingerprint, self.sources.get(fingerprint))
+        resolver = self.before.census.resolver
         as_received: list[Stale] = []
         for chunk in chain([first], chunks):
             as_received += [
                 span for herd_id, tables in arrays.by_herd(chunk).items() for span in _spans(herd_id, tables)
             ]
-            herds = self.before.census.resolver.route(arrays.stamp(chunk, now_us()))
+            herds = resolver.route(arrays.stamp(confined(chunk, self.allowed, resolver), now_us()))
             for herd_id, collars in self.before.census.admit(collars_by_herd(herds)).items():
                 self.collars[herd_id] |= collars
             for herd_id, tables in herds.items():
@@ -92,10 +96,14 @@ class _Import:
                     self.draft.add(archived(kind), herd_id, table)
             self.draft.spill()
             on_share(reader.fraction_read)
+        if reader.deployments and self.allowed is not None:
+            raise Forbidden(
+                "reference data can give any collar to any animal, so they need a token of every herd"
+            )
         # It does not depend on how the source was cut into chunks, nor on the day on which it is read.
         outline = merge_spans(as_received, END_US // 2)
         notes = list(reader.notes)
-        if Stale(NO_HERD) in as_received and not self.before.census.resolver.roster.paddocks:
+        if Stale(NO_HERD) in as_received and not resolver.roster.paddocks:
             notes.append(
                 "Measurements with a paddock and no herd teach no model until the site has paddocks."
             )
@@ -133,13 +141,20 @@ class _Import:
 
 
 def import_sources(
-    store: Store, sources: Sequence[Source], options: ReadOptions, on_progress: OnProgress
+    store: Store,
+    sources: Sequence[Source],
+    options: ReadOptions,
+    on_progress: OnProgress,
+    allowed: Herds = None,
 ) -> Imported:
-    """Archive sources and mark their spans for recomputation. One that the archive holds is not added again."""
+    """Archive sources and mark their spans for recomputation. One that the archive holds is not added again.
+
+    If any row is not of the allowed herds, nothing is stored.
+    """
     if not sources:
         raise InputError("no files were given")
     update_roster(store, options.site.roster)
-    work = _Import(store)
+    work = _Import(store, allowed)
     readers: list[Reader] = []
     deployments: list[Deployment] = []
     noted: defaultdict[str, list[str]] = defaultdict(list)
@@ -157,7 +172,7 @@ def import_sources(
     except Superseded:
         # The same file came by another way meanwhile.
         work.draft.discard()
-        return import_sources(store, sources, options, on_progress)
+        return import_sources(store, sources, options, on_progress, allowed)
     except Exception:
         work.draft.discard()
         raise

@@ -4,7 +4,6 @@ import dataclasses
 import logging
 import threading
 import time
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -20,14 +19,19 @@ from herdstream.records.observations import NO_HERD, Observations
 from herdstream.records.reading import ReadOptions
 from herdstream.records.registry import Registry
 from herdstream.records.store import Store
+from herdstream.streams.confinement import Herds, confined
+from herdstream.streams.credentials import bytes_without_secrets, without_secrets
+from herdstream.streams.grants import Forbidden
 from herdstream.streams.importing import update_roster
-from herdstream.streams.log import Log, now_us
+from herdstream.streams.log import Log, Unavailable, now_us
 from herdstream.streams.reviser import Reviser
 from herdstream.streams.site_watch import SiteWatch
 
 log = logging.getLogger(__name__)
 
 TICK_INTERVAL_S = 0.5
+# While a tick has been on its way for this long, writes are refused rather than left to wait behind it.
+STALLED_TICK_S = 5.0
 # The rest of a request's bad rows share dead letters, and are left out of the reply.
 REJECTIONS_LISTED = 100
 
@@ -39,11 +43,12 @@ class Ingest:
         self._registry = Registry(store)
         self._site_watch = SiteWatch(options.site)
         self._census = Census(store)
-        # By played herd, the herds that the roster has sent its rows to.
-        self._played_into: defaultdict[str, set[str]] = defaultdict(set)
+        # By the sender's herds and the played herd, the herds that the roster has sent its rows to.
+        self._played_into: dict[tuple[frozenset[str], str], set[str]] = {}
         self._roster_to_store = options.site.roster
         self._announced_models: dict[str, str] | None = None
         self._tick_failure: str | None = None
+        self._tick_begun_s: float | None = None
         self._ticking, self._counting = threading.Lock(), threading.Lock()
         self._closing = threading.Event()
         self._follow_site()
@@ -53,6 +58,7 @@ class Ingest:
 
     def _keep_time(self) -> None:
         while not self._closing.wait(TICK_INTERVAL_S):
+            self._tick_begun_s = time.monotonic()
             try:
                 self._follow_site()
                 self._tick()
@@ -61,6 +67,18 @@ class Ingest:
                 if not self._tick_failure:
                     log.error("%s", error)
                 self._tick_failure = str(error)
+            self._tick_begun_s = None
+
+    def _write_problem(self) -> str | None:
+        """Each tick reads the store and writes to every partition, so it finds an outage before requests do."""
+        begun_s = self._tick_begun_s
+        if not self._tick_failure and begun_s is not None and time.monotonic() - begun_s > STALLED_TICK_S:
+            return f"the log or the data directory has not answered for {STALLED_TICK_S:g} s"
+        return self._tick_failure
+
+    def check_writable(self) -> None:
+        if problem := self._write_problem():
+            raise Unavailable(problem)
 
     def _follow_site(self) -> None:
         """Take up a changed site file, and rosters that other processes have stored."""
@@ -88,13 +106,15 @@ class Ingest:
             return offsets
 
     def _append(self, keyed: list[tuple[str, bytes]]) -> None:
+        self.check_writable()
         # Data that follow a publication must meet the new model, even before the next tick.
         if self._registry.active() != self._announced_models:
             self._tick()
         self.log.append(keyed)
 
-    def _route(self, observations: Observations) -> dict[str, Observations]:
-        herds = self._census.resolver.route(observations)
+    def _route(self, observations: Observations, allowed: Herds) -> dict[str, Observations]:
+        resolver = self._census.resolver
+        herds = resolver.route(confined(observations, allowed, resolver))
         collars = collars_by_herd(herds)
         with self._counting:
             self._census.admit(collars)
@@ -119,14 +139,19 @@ class Ingest:
         """Keep input that cannot be used, with the reason."""
         self._append([_dead_letter("bad_input", reason, message)])
 
-    def accept(self, observations: Observations, rejections: Sequence[Rejection] = ()) -> dict[str, Any]:
-        """Put live observations in the log, and rejected rows among the dead letters. Returns a reply."""
-        keyed = self._frames(self._route(observations))
+    def accept(
+        self, observations: Observations, rejections: Sequence[Rejection] = (), allowed: Herds = None
+    ) -> dict[str, Any]:
+        """Put live observations in the log, and rejected rows among the dead letters. Returns a reply.
+
+        If any is not of the allowed herds, nothing is stored.
+        """
+        keyed = self._frames(self._route(observations, allowed))
         listed, rest = rejections[:REJECTIONS_LISTED], rejections[REJECTIONS_LISTED:]
         keyed += [
             _dead_letter("bad_row", f"row {each.row}: {each.reason}", each.text.encode()) for each in listed
         ]
-        lines = "".join(f"{each.text}\n" for each in rest).encode()
+        lines = without_secrets("".join(f"{each.text}\n" for each in rest)).encode()
         for start in range(0, len(lines), DEAD_LETTER_BYTES):
             reason = f"{len(rest):,} more bad rows, the first being row {rest[0].row}: {rest[0].reason}"
             keyed.append(_dead_letter("bad_row", reason, lines[start:]))
@@ -137,30 +162,35 @@ class Ingest:
             "errors": [{"row": each.row, "reason": each.reason} for each in listed],
         }
 
-    def frame(self, body: bytes) -> dict[str, Any]:
+    def frame(self, body: bytes, allowed: Herds = None) -> dict[str, Any]:
         """Take one binary frame. Its time of arrival is this service's, whatever the sender says."""
         try:
             frame = messages.decode(body)
             if not isinstance(frame, Frame):
                 raise InputError("the message is not a frame")
             observations = messages.unpack(frame)
-            herds = self._route(observations)
+            herds = self._route(observations, allowed)
             keyed = self._frames(herds, frame.played_until_us)
         except InputError as error:
             self.dead_letter(str(error), body)
             raise
+        play = frozenset(allowed or ()), frame.herd_id
+        is_own = allowed is None or frame.herd_id in allowed
+        if not (herds or is_own or play in self._played_into):
+            raise Forbidden("the frame is not of this token's herds")
         if frame.played_until_us is not None:
-            self._played_into[frame.herd_id].update(herds or [frame.herd_id])
+            self._played_into.setdefault(play, set()).update(herds or [frame.herd_id] * is_own)
         if frame.last:
-            keyed += [
-                (herd_id, messages.ending(herd_id, now_us()))
-                for herd_id in self._played_into.pop(frame.herd_id, ())
-            ]
+            ended = list(self._played_into.get(play, ()))
+            keyed += [(herd_id, messages.ending(herd_id, now_us())) for herd_id in ended]
         self._append(keyed)
+        if frame.last:
+            self._played_into.pop(play, None)
         return {"accepted": sum(map(len, observations.values()))}
 
     def flush(self, timeout_s: float) -> dict[str, Any]:
         """Wait until everything accepted so far shows in exports, and say whether it does."""
+        self.check_writable()
         deadline_s = time.monotonic() + timeout_s
         offsets = self._tick(flush=True)
         head = None
@@ -173,7 +203,7 @@ class Ingest:
         return {"stored": False, "problem": self.problem() or self.reviser.failure}
 
     def problem(self) -> str | None:
-        return self._tick_failure or self.log.problem()
+        return self._write_problem() or self.log.problem()
 
     def close(self) -> None:
         self._closing.set()
@@ -182,6 +212,7 @@ class Ingest:
 
 
 def _dead_letter(kind: DeadLetterKind, reason: str, message: bytes) -> tuple[str, bytes]:
-    return "", messages.encode(
-        DeadLetter(received_us=now_us(), kind=kind, reason=reason[:1000], message=message[:DEAD_LETTER_BYTES])
-    )
+    reason = without_secrets(reason)[:1000]
+    # What stands for a secret can be longer than it.
+    message = bytes_without_secrets(message[:DEAD_LETTER_BYTES])[:DEAD_LETTER_BYTES]
+    return "", messages.encode(DeadLetter(received_us=now_us(), kind=kind, reason=reason, message=message))

@@ -1,7 +1,6 @@
 """One connection to an MQTT broker, in a session that the broker keeps while we are away."""
 
 import logging
-import os
 import socket
 from contextlib import suppress
 from pathlib import Path
@@ -19,7 +18,9 @@ from herdstream.records.files import write_whole
 from herdstream.records.json_text import MAX_BODY_BYTES
 from herdstream.records.site_devices import Mqtt
 from herdstream.records.store import Store
+from herdstream.streams.credentials import read_secret
 from herdstream.streams.feed_thread import BATCH_MESSAGES
+from herdstream.streams.tls import FileSetting, client_context
 
 log = logging.getLogger(__name__)
 
@@ -80,17 +81,19 @@ class MqttConnection:
         if settings.username is not None:
             self._client.username_pw_set(settings.username, _password(settings))
         session: dict[str, Any] = {"clean_start": False, "properties": _session_properties()}
-        try:
-            if settings.tls:
-                self._client.tls_set(str(self._folder / settings.ca_file) if settings.ca_file else None)
-        except OSError as error:
-            raise InputError(f"mqtt.ca_file: {settings.ca_file} cannot be used: {error}") from None
+        if settings.tls:
+            files = map(self._file_setting, ("ca_file", "cert_file", "key_file"))
+            self._client.tls_set_context(client_context(*files))
         try:
             self._client.connect(
                 settings.host, settings.chosen_port, KEEPALIVE_S, **session if self._is_v5 else {}
             )
         except (OSError, UnicodeError) as error:
             raise ConnectionLost(f"cannot connect to {self.address}: {error}") from None
+
+    def _file_setting(self, key: str) -> FileSetting:
+        name = getattr(self._settings, key)
+        return f"mqtt.{key}", self._folder / name if name else None
 
     def _on_connect(
         self, _client: paho.Client, _data: Any, _flags: Any, reason: ReasonCode, _more: Any
@@ -147,10 +150,13 @@ class MqttConnection:
 
 
 def _password(settings: Mqtt) -> str | None:
-    if settings.password_env is not None and settings.password_env not in os.environ:
-        # The name is not repeated, in case a password was written in its place.
+    if settings.password_env is None:
+        return None
+    # The name is not repeated, in case a password was written in its place.
+    password = read_secret(settings.password_env, shown_as="the variable in mqtt.password_env")
+    if password is None:
         raise InputError("mqtt.password_env: the environment variable that it names is not set")
-    return os.environ[settings.password_env] if settings.password_env else None
+    return password
 
 
 def _session_properties() -> Properties:

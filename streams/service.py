@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import threading
+from collections.abc import Callable
 from contextlib import ExitStack, closing
 
 import uvicorn
@@ -14,11 +15,12 @@ from herdstream.records.errors import HerdstreamError
 from herdstream.records.reading import ReadOptions
 from herdstream.records.store import Store
 from herdstream.streams.embedded import EmbeddedLog
-from herdstream.streams.feeds import running_feeds
+from herdstream.streams.feed_thread import Feed
 from herdstream.streams.fetching import running_fetchers
 from herdstream.streams.ingest import Ingest
 from herdstream.streams.log import Log
-from herdstream.streams.tokens import Tokens
+from herdstream.streams.mqtt_feed import MqttFeed
+from herdstream.streams.tokens import ServiceTokens
 from herdstream.streams.warm_up import warm_up
 from herdstream.streams.web import create_app
 
@@ -50,10 +52,24 @@ class WorkerProcess:
         self._thread.join()
 
 
+def _start_feeds(running: ExitStack, ingest: Ingest, broker: str | None) -> Callable[[], dict[str, str]]:
+    """Returns a function that gives the present failure of each input that has one."""
+    feeds: list[Feed] = [MqttFeed(ingest)]
+    if broker:
+        from herdstream.streams.kafka_feed import KafkaFeed
+
+        feeds.append(KafkaFeed(ingest, broker))
+    for feed in feeds:
+        feed.start()
+        running.callback(feed.close)
+    return lambda: {feed._name: failure for feed in feeds if (failure := feed._failure)}
+
+
 def run_service(
     store: Store, options: ReadOptions, host: str, port: int, broker: str | None, workers: int
 ) -> None:
     """Serve until a signal comes, then store what is in hand."""
+    tokens = ServiceTokens(store)
     with ExitStack() as running:
         try:
             family = socket.AF_INET6 if ":" in host else socket.AF_INET
@@ -80,9 +96,9 @@ def run_service(
         else:
             target = running.enter_context(closing(EmbeddedLog(store)))
         ingest = running.enter_context(closing(Ingest(store, target, options)))
-        running.enter_context(running_feeds(ingest, broker))
+        input_failures = _start_feeds(running, ingest, broker)
         running.enter_context(running_fetchers(ingest))
-        tokens = Tokens(store)
+        app = create_app(ingest, tokens, input_failures)
         url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
         log.info(
             "Serving %s at %s, %s.",
@@ -90,10 +106,8 @@ def run_service(
             url,
             f"through Kafka at {broker}" if broker else "with no broker",
         )
-        if tokens.new_token:
-            print(f"Admin token, shown only now: {tokens.new_token}", flush=True)
-            print(f"Sign in: {url}/signin?token={tokens.new_token}", flush=True)
-        config = uvicorn.Config(
-            create_app(ingest, tokens), log_config=None, access_log=False, timeout_graceful_shutdown=5
-        )
+        if token := tokens.create_first_admin():
+            print(f"Admin token, shown only now: {token}", flush=True)
+            print(f"Sign in: {url}/signin?token={token}", flush=True)
+        config = uvicorn.Config(app, log_config=None, access_log=False, timeout_graceful_shutdown=5)
         uvicorn.Server(config).run([listener])

@@ -1,5 +1,6 @@
 """Importing a file that the service has received or fetched, and so holds in a folder of its own."""
 
+import errno
 import os
 import threading
 from dataclasses import replace
@@ -14,8 +15,11 @@ from herdstream.records.errors import InputError
 from herdstream.records.messages import DEAD_LETTER_BYTES
 from herdstream.records.read_options import ReadOptions
 from herdstream.records.store import Store
+from herdstream.streams.confinement import Herds
 from herdstream.streams.importing import Imported, import_sources
 from herdstream.streams.ingest import Ingest
+
+_DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.EROFS, errno.EMFILE)
 
 
 class Stopped(Exception):
@@ -27,7 +31,9 @@ def check_running(stopping: threading.Event) -> None:
         raise Stopped
 
 
-def import_file(store: Store, path: Path, options: ReadOptions, stopping: threading.Event) -> Imported:
+def import_file(
+    store: Store, path: Path, options: ReadOptions, stopping: threading.Event, allowed: Herds = None
+) -> Imported:
     """Notes and errors name the file alone, with none of the server's paths."""
 
     def without_paths(text: str) -> str:
@@ -36,10 +42,19 @@ def import_file(store: Store, path: Path, options: ReadOptions, stopping: thread
     # The site may have been reloaded while the file arrived, and its older roster must not be stored again.
     options = replace(options, site=msgspec.structs.replace(options.site, roster=None))
     try:
-        imported = import_sources(store, [path], options, lambda *_: check_running(stopping))
+        imported = import_sources(store, [path], options, lambda *_: check_running(stopping), allowed)
     except InputError as error:
+        _raise_disk_fault_behind(error)
         raise InputError(without_paths(str(error))) from None
     return imported._replace(notes=[without_paths(note) for note in imported.notes])
+
+
+def _raise_disk_fault_behind(error: BaseException | None) -> None:
+    """A reader that unpacks to a full disk blames the file, which its sender would then not send again."""
+    while error is not None:
+        if isinstance(error, OSError) and error.errno in _DISK_FAULTS:
+            raise OSError(error.errno, error.strerror) from None
+        error = error.__context__
 
 
 def describe_import(imported: Imported) -> dict[str, Any]:

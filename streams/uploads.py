@@ -1,7 +1,6 @@
 """File uploads."""
 
 import asyncio
-import errno
 import os
 import tempfile
 import threading
@@ -9,13 +8,15 @@ from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 from typing import Any, cast, get_args, get_type_hints
 
-from fastapi import APIRouter, HTTPException, Request
+from fastapi import FastAPI, HTTPException, Request
 from fastapi.concurrency import run_in_threadpool
 from starlette.datastructures import QueryParams
 from starlette.requests import ClientDisconnect
 
 from herdstream.records.errors import InputError
 from herdstream.records.read_options import Reading, ReadOptions, read_options
+from herdstream.streams.confinement import Herds
+from herdstream.streams.gate import RETRY_AFTER, grant_of, open_to
 from herdstream.streams.ingest import Ingest
 from herdstream.streams.limits import MAX_SILENCE_S
 from herdstream.streams.service_import import describe_import, import_file, report_bad_file
@@ -29,34 +30,28 @@ IMPORTS_AT_ONCE = 2
 _OPTION_TYPES = {name: get_args(hint) for name, hint in get_type_hints(Reading).items() if name != "site"}
 
 
-def upload_routes(ingest: Ingest) -> APIRouter:
-    router = APIRouter()
+def add_upload_routes(app: FastAPI, ingest: Ingest) -> None:
     uploads, imports = asyncio.Semaphore(UPLOADS_AT_ONCE), asyncio.Semaphore(IMPORTS_AT_ONCE)
 
-    @router.post("/v1/files")
+    @app.post("/v1/files")
+    @open_to("ingest", "admin")
     async def upload(request: Request) -> dict[str, Any]:
         name = _file_name(request.query_params.get("name", ""))
         options = _with_query(ingest.options, request.query_params)
         if request.headers.get("content-type", "").lower().startswith("multipart/"):
             raise HTTPException(415, "send the file as the body, not in a form: curl --data-binary @FILE")
         if uploads.locked():
-            raise HTTPException(429, f"{UPLOADS_AT_ONCE} uploads are under way", {"Retry-After": "5"})
-        abandoned = threading.Event()
+            raise HTTPException(429, f"{UPLOADS_AT_ONCE} uploads are under way", RETRY_AFTER)
+        abandoned, herds = threading.Event(), grant_of(request).herds
         async with uploads:
             with tempfile.TemporaryDirectory(prefix="herdstream-upload-") as folder:
                 path = Path(folder, name)
                 try:
                     await _receive(request, path)
                     async with imports:
-                        return await run_in_threadpool(_take, ingest, path, options, abandoned)
-                except OSError as error:
-                    if error.errno not in (errno.ENOSPC, errno.EDQUOT):
-                        raise
-                    raise HTTPException(507, "the service's disk is full") from None
+                        return await run_in_threadpool(_take, ingest, path, options, abandoned, herds)
                 finally:
                     abandoned.set()
-
-    return router
 
 
 def _file_name(given: str) -> str:
@@ -103,9 +98,12 @@ async def _receive(request: Request, path: Path) -> None:
             raise HTTPException(408, "the file stopped arriving, and none of it was taken") from None
 
 
-def _take(ingest: Ingest, path: Path, options: ReadOptions, abandoned: threading.Event) -> dict[str, Any]:
+def _take(
+    ingest: Ingest, path: Path, options: ReadOptions, abandoned: threading.Event, herds: Herds
+) -> dict[str, Any]:
     try:
-        return {"name": path.name, **describe_import(import_file(ingest.store, path, options, abandoned))}
+        imported = import_file(ingest.store, path, options, abandoned, herds)
     except InputError as error:
         report_bad_file(ingest, str(error), path)
         raise
+    return {"name": path.name, **describe_import(imported)}

@@ -1,114 +1,156 @@
 """The HTTP interface."""
 
+import logging
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import msgspec
-from fastapi import APIRouter, Depends, FastAPI, HTTPException, Request, Response
+from fastapi import FastAPI, Request, Response
 from fastapi.responses import JSONResponse, RedirectResponse
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, ProcessCollector, generate_latest
 
-from herdstream.records.errors import InputError
+from herdstream.records.errors import HerdstreamError, InputError
 from herdstream.records.json_rows import read_rows
 from herdstream.records.json_text import MAX_BODY_BYTES, TooLarge
 from herdstream.records.messages import MAX_FRAME_BYTES
 from herdstream.records.uplinks import uplink_format
+from herdstream.streams.confinement import Herds
+from herdstream.streams.credentials import without_secrets
+from herdstream.streams.export_routes import add_export_routes
+from herdstream.streams.gate import COOKIE, RETRY_AFTER, SIGN_IN_PATH, Gate, grant_of, open_to, token_of
+from herdstream.streams.grants import Forbidden
 from herdstream.streams.ingest import Ingest
 from herdstream.streams.limits import Admission
 from herdstream.streams.log import Unavailable
 from herdstream.streams.metrics import ServiceCollector
+from herdstream.streams.token_routes import add_token_routes
 from herdstream.streams.tokens import Tokens
-from herdstream.streams.uploads import upload_routes
+from herdstream.streams.uploads import add_upload_routes
+
+log = logging.getLogger(__name__)
 
 FLUSH_WAIT_S = 20.0
-COOKIE = "herdstream_token"
+UNTOLD_CAUSE = "the service has a fault, whose cause its admin can see"
 
 
-def _take_rows(ingest: Ingest, body: bytes, *, webhook: bool = False) -> Response:
-    try:
-        reply = ingest.accept(*read_rows(body, ingest.options, only_uplinks=webhook))
-    except InputError as error:
-        ingest.dead_letter(str(error), body)
-        raise
-    # A network server may switch off a webhook that keeps failing, so one bad device must not fail it.
-    failed = reply["rejected"] and not reply["accepted"] and not (webhook and uplink_format(body))
-    return JSONResponse(reply, 400 if failed else 200)
-
-
-def create_app(ingest: Ingest, tokens: Tokens) -> FastAPI:
-    def require(token: str | None) -> None:
-        if not tokens.accepts(token):
-            raise HTTPException(
-                401, "send a valid token as Authorization: Bearer TOKEN", {"WWW-Authenticate": "Bearer"}
-            )
-
-    async def authorised(request: Request) -> None:
-        scheme, _, token = request.headers.get("authorization", "").partition(" ")
-        # The cookie only reads, so another site's page cannot write with it.
-        cookie = request.cookies.get(COOKIE) if request.method == "GET" else None
-        require(token.strip() if scheme.lower() == "bearer" else cookie)
-
+def create_app(
+    ingest: Ingest, tokens: Tokens, input_failures: Callable[[], dict[str, str]] = dict
+) -> FastAPI:
     app = FastAPI(title="herdstream", docs_url=None, redoc_url=None, openapi_url=None)
-    private = APIRouter(dependencies=[Depends(authorised)])
+    app.add_middleware(Gate, routes=app.routes, tokens=tokens)
     admission = Admission()
+    _answer_errors(app)
+    _add_health_routes(app, ingest, input_failures)
+    _add_ingest_routes(app, ingest, admission)
+    add_upload_routes(app, ingest)
+    add_export_routes(app, ingest.store)
+    add_token_routes(app, tokens, admission)
+
+    @app.get(SIGN_IN_PATH)
+    @open_to("viewer", "admin")
+    async def sign_in(request: Request) -> Response:
+        response = RedirectResponse("/v1/status", 303, {"Cache-Control": "no-store"})
+        is_https = request.url.scheme == "https"
+        response.set_cookie(COOKIE, token_of(request), secure=is_https, httponly=True, samesite="lax")
+        return response
+
+    return app
+
+
+def _told(request: Request, cause: str | None) -> str | None:
+    """A fault's cause may name hosts, paths and any herd."""
+    return cause and (without_secrets(cause) if grant_of(request).is_operator else UNTOLD_CAUSE)
+
+
+def _answer_errors(app: FastAPI) -> None:
+    @app.exception_handler(InputError)
+    async def bad_input(_: Request, error: InputError) -> Response:
+        return JSONResponse(
+            {"detail": without_secrets(str(error))}, 413 if isinstance(error, TooLarge) else 400
+        )
+
+    @app.exception_handler(Forbidden)
+    async def forbidden(_: Request, error: Forbidden) -> Response:
+        return JSONResponse({"detail": str(error)}, 403)
+
+    @app.exception_handler(HerdstreamError)
+    @app.exception_handler(OSError)
+    async def unavailable(request: Request, error: Exception) -> Response:
+        # The ticker reports an outage of the log, once.
+        if not isinstance(error, Unavailable):
+            log.error("%s %r failed: %s", request.method, request.url.path, error)
+        return JSONResponse({"detail": _told(request, str(error))}, 503, RETRY_AFTER)
+
+
+def _add_health_routes(app: FastAPI, ingest: Ingest, input_failures: Callable[[], dict[str, str]]) -> None:
     registry = CollectorRegistry()
     registry.register(ServiceCollector(ingest))
     ProcessCollector(registry=registry)
 
-    @app.exception_handler(InputError)
-    async def bad_input(_: Request, error: InputError) -> Response:
-        return JSONResponse({"detail": str(error)}, 413 if isinstance(error, TooLarge) else 400)
-
-    @app.exception_handler(Unavailable)
-    async def unavailable(_: Request, error: Unavailable) -> Response:
-        return JSONResponse({"detail": str(error)}, 503, {"Retry-After": "5"})
-
     @app.get("/healthz")
+    @open_to("anyone")
     async def health() -> Response:
-        # The cause may name hosts and paths, so it is given at /v1/status, behind a token.
         return (
             JSONResponse({"status": "unavailable"}, 503)
             if ingest.problem()
             else JSONResponse({"status": "ok"})
         )
 
-    @app.get("/signin")
-    async def sign_in(token: str = "") -> Response:
-        require(token)
-        response = RedirectResponse("/v1/status", 303)
-        response.set_cookie(COOKIE, token, httponly=True, samesite="lax")
-        return response
+    @app.get("/v1/status")
+    @open_to("viewer", "admin")
+    async def status(request: Request) -> dict[str, Any]:
+        reply: dict[str, Any] = {"problem": _told(request, ingest.problem())}
+        if grant_of(request).is_operator:
+            failures = input_failures() | {"Recomputation and compaction": ingest.reviser.failure}
+            reply["failures"] = {part: _told(request, cause) for part, cause in failures.items() if cause}
+            reply["partitions"] = msgspec.to_builtins(list(ingest.log.statuses().values()))
+        return reply
 
-    @private.get("/v1/status")
-    async def status() -> dict[str, Any]:
-        return {
-            "problem": ingest.problem(),
-            "partitions": msgspec.to_builtins(list(ingest.log.statuses().values())),
-        }
-
-    @private.get("/metrics")
+    @app.get("/metrics")
+    @open_to("metrics", "operator")
     async def metrics() -> Response:
         return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
 
-    @private.post("/v1/observations")
-    async def observations(request: Request) -> Response:
-        return await admission.handle(request, MAX_BODY_BYTES, partial(_take_rows, ingest))
 
-    @private.post("/v1/chirpstack")
-    @private.post("/v1/tts")
+def _add_ingest_routes(app: FastAPI, ingest: Ingest, admission: Admission) -> None:
+    async def admit(request: Request, max_bytes: int, take: Callable[[bytes, Herds], Response]) -> Response:
+        ingest.check_writable()
+        return await admission.handle(request, max_bytes, lambda body: take(body, grant_of(request).herds))
+
+    @app.post("/v1/observations")
+    @open_to("ingest", "admin")
+    async def observations(request: Request) -> Response:
+        return await admit(request, MAX_BODY_BYTES, partial(_take_rows, ingest))
+
+    @app.post("/v1/chirpstack")
+    @app.post("/v1/tts")
+    @open_to("ingest", "admin")
     async def uplinks(request: Request) -> Response:
         if request.query_params.get("event", "up") != "up":
             return JSONResponse({"accepted": 0, "rejected": 0, "errors": []})
-        return await admission.handle(request, MAX_BODY_BYTES, partial(_take_rows, ingest, webhook=True))
+        return await admit(request, MAX_BODY_BYTES, partial(_take_rows, ingest, webhook=True))
 
-    @private.post("/v1/frames")
+    @app.post("/v1/frames")
+    @open_to("ingest", "admin")
     async def frames(request: Request) -> Response:
-        return JSONResponse(await admission.handle(request, MAX_FRAME_BYTES, ingest.frame))
+        return await admit(
+            request, MAX_FRAME_BYTES, lambda body, herds: JSONResponse(ingest.frame(body, herds))
+        )
 
-    @private.post("/v1/flush")
-    def flush() -> dict[str, Any]:
-        return ingest.flush(FLUSH_WAIT_S)
+    @app.post("/v1/flush")
+    @open_to("ingest", "admin")
+    def flush(request: Request) -> dict[str, Any]:
+        reply = ingest.flush(FLUSH_WAIT_S)
+        return reply | {"problem": _told(request, reply["problem"])}
 
-    private.include_router(upload_routes(ingest))
-    app.include_router(private)
-    return app
+
+def _take_rows(ingest: Ingest, body: bytes, herds: Herds, *, webhook: bool = False) -> Response:
+    try:
+        reply = ingest.accept(*read_rows(body, ingest.options, only_uplinks=webhook), herds)
+    except InputError as error:
+        ingest.dead_letter(str(error), body)
+        raise
+    # A network server may switch off a webhook that keeps failing, so one bad device must not fail it.
+    failed = reply["rejected"] and not reply["accepted"] and not (webhook and uplink_format(body))
+    return JSONResponse(reply, 400 if failed else 200)

@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: install demo test lint bench lock
+.PHONY: install demo test lint bench lock deploy
 
 install: $(READY)
 
@@ -30,6 +30,13 @@ bench: $(READY)
 	$(BIN)/python benchmarks/reading.py
 	$(BIN)/python benchmarks/commands.py
 	$(BIN)/python benchmarks/stream.py
+
+# Needs Docker with Compose.
+deploy:
+	sh deploy/prepare.sh
+	docker compose up --build --detach --wait
+	@echo "herdstream: http://127.0.0.1:8000, with the token in deploy/local/admin_token"
+	@echo "Grafana:    http://127.0.0.1:3000, as admin with the password in deploy/local/grafana.env"
 
 # Needs uv.
 lock:

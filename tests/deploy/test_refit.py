@@ -1,5 +1,6 @@
 import logging
 import subprocess
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -60,21 +61,12 @@ def test_a_failed_job_is_logged_changes_nothing_and_waits_its_turn(empty, site_f
     assert empty.blobs.modified_s("models") == {} and empty.head() == 0
 
 
-@pytest.mark.parametrize(("ending", "again"), [(SystemExit, {"activity": None}), (MemoryError, {})])
-def test_a_job_that_was_stopped_stays_due_but_one_that_broke_does_not(
-    empty, site_file, monkeypatch, ending, again
-):
-    def fit(*_, **__):
-        raise ending
-
+def test_a_job_that_was_stopped_stays_due_but_one_that_broke_does_not(empty, site_file, monkeypatch):
     site = load_site(site_file(WEEKLY))
-    with monkeypatch.context() as patch:
-        patch.setattr(refitting, "fit_activity", fit)
-        if again:
-            pytest.raises(ending, refitting.run_due, empty, site, NOW_S)
-        else:
-            assert refitting.run_due(empty, site, NOW_S) == {"activity": None}
-    assert refitting.run_due(empty, site, NOW_S + 60) == again
+    monkeypatch.setattr(refitting, "fit_activity", Mock(side_effect=[SystemExit, MemoryError]))
+    with pytest.raises(SystemExit):
+        refitting.run_due(empty, site, NOW_S)
+    assert [refitting.run_due(empty, site, NOW_S + each) for each in (60, 120)] == [{"activity": None}, {}]
 
 
 def test_a_wrong_clock_or_a_damaged_note_does_not_stop_the_schedule(empty, site_file):

@@ -52,7 +52,8 @@ def ensure_topics(broker: str) -> Topics:
     prefix = os.environ.get("HERDSTREAM_TOPIC_PREFIX", "herdstream")
     log_topic, status_topic, json_topic = (f"{prefix}.{name}" for name in ("log", "status", "observations"))
     wanted = {
-        log_topic: {"num_partitions": PARTITIONS},
+        # Kafka otherwise answers before it has synced, and a lone broker would forget that in a power cut.
+        log_topic: {"num_partitions": PARTITIONS, "configs": {"flush.messages": "1"}},
         json_topic: {"num_partitions": PARTITIONS},
         status_topic: {"num_partitions": 1, "configs": {"retention.ms": "3600000", "segment.ms": "3600000"}},
     }
@@ -84,6 +85,8 @@ class KafkaSender:
             reconnect_backoff_max_ms=2000,
             metrics_enabled=False,
         )
+        self._failure: str | None = None
+        self._trying_again = threading.Lock()
 
     def append(self, messages: Iterable[tuple[str, bytes]]) -> None:
         self._send({"key": herd_id.encode(), "value": message} for herd_id, message in messages)
@@ -95,13 +98,28 @@ class KafkaSender:
         return {self.topics.partition_name(each.partition): each.offset for each in sent}
 
     def _send(self, records: Iterable[dict[str, Any]]) -> list[Any]:
+        """While the broker is away one caller at a time waits for it, and the others are refused at once."""
+        if not (failure := self._failure):
+            return self._send_and_wait(records)
+        if not self._trying_again.acquire(blocking=False):
+            raise Unavailable(failure)
+        try:
+            return self._send_and_wait(records)
+        finally:
+            self._trying_again.release()
+
+    def _send_and_wait(self, records: Iterable[dict[str, Any]]) -> list[Any]:
         try:
             sending = [self._producer.send(self.topics.log, **record) for record in records]
-            return [each.get(2 * TIMEOUT_S) for each in sending]
+            sent = [each.get(2 * TIMEOUT_S) for each in sending]
         except KafkaError as error:
-            raise Unavailable(
+            self._failure = failure = (
                 f"the Kafka broker at {self.topics.broker} did not take the message: {error}"
-            ) from None
+            )
+            raise Unavailable(failure) from None
+        if sent:
+            self._failure = None
+        return sent
 
     def close(self) -> None:
         self._producer.close(timeout=TIMEOUT_S)

@@ -6,7 +6,7 @@ A Faust agent and the embedded service both just hand it messages in order.
 import logging
 import time
 from bisect import bisect_left
-from collections import Counter, defaultdict
+from collections import Counter
 from concurrent.futures import Executor, Future
 from dataclasses import dataclass, field
 
@@ -16,22 +16,22 @@ from herdstream.models.units import END_US, SECOND_US
 from herdstream.records import arrays, messages
 from herdstream.records.checkpoint import dump_state
 from herdstream.records.collars import MAX_HERD_COLLARS, Census, check_herd_count, check_herd_size
-from herdstream.records.commits import FORMAT, Collar, Commit, Stale, merge_spans
-from herdstream.records.draft import Draft
 from herdstream.records.errors import HerdstreamError, InputError
 from herdstream.records.identity import Resolver, collars_by_herd
 from herdstream.records.messages import DEAD_LETTER_BYTES, DeadLetter, DeadLetterKind, Frame, Tick
 from herdstream.records.observations import Observations
 from herdstream.records.registry import Registry
-from herdstream.records.results import RESULTS, archived, result
+from herdstream.records.results import RESULTS, result
 from herdstream.records.store import Store
 from herdstream.streams.activity_model import LABEL_FREE, load_activity_model
 from herdstream.streams.checkpoints import Checkpoints
 from herdstream.streams.commit_schedule import CommitSchedule
 from herdstream.streams.engine import HerdEngine
 from herdstream.streams.output import Output
+from herdstream.streams.repeats import RecentFrames, fingerprint
 from herdstream.streams.rollover import doubt_rollovers
 from herdstream.streams.status import LATENCY_EDGES_S, Status
+from herdstream.streams.uncommitted import Uncommitted
 
 log = logging.getLogger(__name__)
 
@@ -49,6 +49,7 @@ class PartitionState:
     activity_version: str | None = None
     roster_number: int = 0
     counts: dict[str, dict[str, int]] = field(default_factory=dict)
+    recent_frames: RecentFrames = field(default_factory=RecentFrames)
     # These alone depend on the wall clock. They are kept here so that they do not fall when a worker changes.
     latency_counts: list[int] = field(default_factory=lambda: [0] * len(LATENCY_EDGES_S))
     latency_sum_s: float = 0.0
@@ -74,11 +75,7 @@ class Partition:
             set() if not state and self._checkpoints.stored_offset else None
         )
         self._resolver = self._load_roster(self.state.roster_number)
-        self._draft = Draft(store)
-        # Collars that commits have named since this owner took over, and those that the next must name.
-        self._named: defaultdict[str, set[Collar]] = defaultdict(set)
-        self._to_name: defaultdict[str, list[Collar]] = defaultdict(list)
-        self._stale: list[Stale] = []
+        self._uncommitted = Uncommitted(store)
         self._schedule = CommitSchedule(time.monotonic())
         self._writing: Future[None] | None = None
 
@@ -111,11 +108,21 @@ class Partition:
         self.offset = offset + 1
         if self._writing and self._writing.done():
             self._writing.result()
-        held = self._draft.held_values
+        held = self._uncommitted.draft.held_values
         if flush or held > MAX_HELD_VALUES or self._schedule.is_due(time.monotonic(), held):
             self.commit()
 
     def _on_frame(self, frame: Frame) -> None:
+        mark = fingerprint(frame)
+        if mark in self.state.recent_frames:
+            self._count("frames", {"repeated": 1})
+            return
+        self._take(frame)
+        # One with no rows only moves a played herd's clock, and the next play must end as the last one did.
+        if frame.tables:
+            self.state.recent_frames.add(mark, self.state.clock_us)
+
+    def _take(self, frame: Frame) -> None:
         observations = arrays.stamp(messages.unpack(frame), frame.received_us)
         if frame.copy:
             self._share_measurements(observations)
@@ -133,7 +140,7 @@ class Partition:
 
     def _engine_with_room(self, herd_id: str, observations: Observations) -> HerdEngine:
         """Ingest refuses what is over the limits. This does the same for frames sent straight to the broker."""
-        named = self._named.get(herd_id, set())
+        named = self._uncommitted.collars.get(herd_id, set())
         ids = [table["animal_id"] for kind, table in observations.items() if kind != "measurements"]
         if (
             len(named) + sum(len(chunk.dictionary) for column in ids for chunk in column.chunks)
@@ -217,14 +224,7 @@ class Partition:
             self._rebuilt_herds.add(output.herd_id)
             for rows in output.own_rows.values():
                 output.mark_late(arrays.times_us(rows.table))
-        for kind, table in output.observations.items():
-            self._draft.add(archived(kind), output.herd_id, table)
-        for name, table in tables.items():
-            self._draft.add(result(name), output.herd_id, table)
-        if output.collars and (new := set(output.collars) - self._named[output.herd_id]):
-            self._named[output.herd_id] |= new
-            self._to_name[output.herd_id] += new
-        self._stale += output.stale
+        self._uncommitted.add(output, tables)
 
     def _dead_letter(self, kind: DeadLetterKind, reason: str, message: bytes, received_us: int = 0) -> None:
         row = {
@@ -235,7 +235,7 @@ class Partition:
             "message": message[:DEAD_LETTER_BYTES],
         }
         if not self._is_rereading:
-            self._draft.add(
+            self._uncommitted.draft.add(
                 result("dead_letters"), "", pa.Table.from_pylist([row], RESULTS["dead_letters"].schema)
             )
         self._count("results", {"dead_letters": 1})
@@ -250,13 +250,7 @@ class Partition:
         """Snapshot the state now, and write it with the rows so far in the background."""
         if self._writing:
             self._writing.result()
-        draft, self._draft = self._draft, Draft(self._store)
-        stale = merge_spans(self._stale, 0) + list({each for each in self._stale if each.is_empty})
-        commit = Commit(
-            FORMAT, stale=stale, collars=dict(self._to_name), roster_number=self.state.roster_number
-        )
-        self._stale = []
-        self._to_name.clear()
+        draft, commit = self._uncommitted.take(self.state.roster_number)
         self._schedule.committed(time.monotonic())
         self._writing = self._writer.submit(
             self._checkpoints.save, draft, commit, self.offset, dump_state(self.state)

@@ -15,6 +15,7 @@ from herdstream.records.site import Retention
 from herdstream.records.snapshot import Snapshot, Span
 from herdstream.records.store import Store, Superseded
 from herdstream.streams.backlog import Backlog
+from herdstream.streams.backoff import Backoff
 from herdstream.streams.compaction import compact, delete_orphans
 from herdstream.streams.cores import ONE_CORE, Cores
 from herdstream.streams.progress import OnProgress
@@ -24,7 +25,6 @@ from herdstream.streams.replay import affected_spans
 log = logging.getLogger(__name__)
 
 POLL_S = 0.25
-RETRY_S = 60.0
 # It rests this many times as long as it worked, which leaves most of a core to the live path.
 REST_RATIO = 3
 MAX_REST_S = 30.0
@@ -94,7 +94,9 @@ def _recompute_marked(
 class Reviser:
     def __init__(self, store: Store, retention: Callable[[], Retention]) -> None:
         self._retention = retention
-        self._compacted_at_s = self._swept_at_s = time.monotonic()
+        self._compacted_at_s = time.monotonic()
+        # The first compaction sweeps too, or a service that is restarted every day never would.
+        self._swept_at_s = self._compacted_at_s - SWEEP_AFTER_S
         self._compacted_until = max(store.summary_numbers(), default=0)
         self._store = store
         self._backlog = Backlog(store)
@@ -107,7 +109,7 @@ class Reviser:
         self._thread.start()
 
     def _run(self) -> None:
-        rest_s = 0.0
+        rest_s, backoff = 0.0, Backoff(first_s=2.0, longest_s=60.0)
         while not self._stopping.wait(max(rest_s, POLL_S)):
             started_s = time.monotonic()
             try:
@@ -121,10 +123,9 @@ class Reviser:
             except _Stopping:
                 return
             except Exception as error:
-                log.error(
-                    "%s. It will be tried again.", error, exc_info=not isinstance(error, HerdstreamError)
-                )
-                self.failure, rest_s = str(error), RETRY_S
+                is_foreseen = isinstance(error, HerdstreamError | OSError)
+                log.error("%s. It will be tried again.", error, exc_info=not is_foreseen)
+                self.failure, rest_s = str(error), backoff.next_s(time.monotonic())
 
     def _tidy(self) -> None:
         commits, waited_s = (

@@ -10,6 +10,7 @@ import os
 import signal
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -17,18 +18,23 @@ import faust
 import msgspec
 from aiokafka import TopicPartition
 from aiokafka.errors import KafkaError
+from faust.exceptions import ProducerSendError
 
 from herdstream.records.collars import Census
 from herdstream.records.errors import HerdstreamError
 from herdstream.records.store import Store
+from herdstream.streams.backoff import Backoff
 from herdstream.streams.kafka_log import Report, ensure_topics
 from herdstream.streams.kafka_security import faust_settings
+from herdstream.streams.log_throttle import throttle_logs
 from herdstream.streams.partition import Partition
 from herdstream.streams.warm_up import warm_up
 
 log = logging.getLogger(__name__)
 
 REPORT_INTERVAL_S = 0.5
+# The least that a broker allows by default. A dead worker's partitions wait this long.
+SESSION_TIMEOUT_S = 6.0
 
 
 class Worker:
@@ -36,7 +42,13 @@ class Worker:
         self._store = store
         self._topics = ensure_topics(broker)
         self._writer = ThreadPoolExecutor(1, "commit")
+        # Assigned to this worker, and not taken over yet.
+        self._assigned: set[int] = set()
         self._partitions: dict[int, Partition] = {}
+        # By partition, the offset that was due and the later one that came in its place.
+        self._gaps: dict[int, tuple[int, int]] = {}
+        self._rejoin_at_s: float | None = None
+        self._backoff = Backoff(first_s=1.0, longest_s=30.0)
         self._shown_offsets: dict[TopicPartition, int] = {}
         self._failure: BaseException | None = None
         self._stopping = asyncio.Event()
@@ -54,15 +66,15 @@ class Worker:
             topic_disable_leader=True,
             topic_allow_declare=False,
             table_standby_replicas=0,
-            broker_session_timeout=10.0,
+            broker_session_timeout=SESSION_TIMEOUT_S,
             broker_heartbeat_interval=1.0,
             # Frames are up to a megabyte each.
             stream_buffer_maxsize=64,
             stream_wait_empty=False,
         )
         app.agent(app.topic(self._topics.log, acks=False), name="herds")(self._agent)
+        app.on_partitions_assigned.connect(self._on_assigned)
         app.on_partitions_revoked.connect(self._on_revoked)
-        self._status_topic = app.topic(self._topics.status)
         # Faust seeks after its assignment callback has run, so this is the one place where a seek holds.
         app.consumer.seek_to_committed = self._seek_to_checkpoints
 
@@ -71,39 +83,72 @@ class Worker:
             message = event.message
             if (partition := self._partitions.get(message.partition)) and not self._failure:
                 try:
+                    self._check_gap(message.partition, partition.offset, message.offset)
                     partition.handle(message.offset, message.value)
+                except (HerdstreamError, OSError) as error:
+                    del self._partitions[message.partition]
+                    self._rejoin_later(f"Partition {message.partition} goes back to its last commit: {error}")
                 except Exception as error:
                     self._fail(error)
+
+    def _check_gap(self, number: int, due_offset: int, offset: int) -> None:
+        """Faust drops messages around a rebalance, so a gap is the log's own only if it is met twice."""
+        if offset > due_offset and self._gaps.get(number) != (due_offset, offset):
+            self._gaps[number] = due_offset, offset
+            raise HerdstreamError(f"offset {offset} came in place of {due_offset}")
+
+    def _rejoin_later(self, cause: str) -> None:
+        """The group says who owns what, so two workers never take a partition from each other in turn."""
+        if self._rejoin_at_s is None:
+            wait_s = self._backoff.next_s(time.monotonic())
+            self._rejoin_at_s = time.monotonic() + wait_s
+            log.warning("%s. Joining the group again in %.0f s.", cause, wait_s)
+
+    async def _rejoin_when_due(self) -> None:
+        thread = self._app.consumer._thread
+        while True:
+            await asyncio.sleep(REPORT_INTERVAL_S)
+            if self._rejoin_at_s is not None and time.monotonic() >= self._rejoin_at_s:
+                self._rejoin_at_s = None
+                thread.thread_loop.call_soon_threadsafe(thread._ensure_consumer()._coordinator.request_rejoin)
 
     def _fail(self, error: BaseException) -> None:
         """Stop without storing anything more. The next owner goes on from the last commit."""
         self._failure = error
         self._stopping.set()
 
+    async def _on_assigned(self, _: object, assigned: set[TopicPartition], **__: object) -> None:
+        self._assigned, self._rejoin_at_s = {each.partition for each in assigned}, None
+
     async def _seek_to_checkpoints(self) -> dict[TopicPartition, int]:
-        assigned = [each.partition for each in self._app.consumer.assignment()]
+        """Faust also calls this in the middle of a rebalance, when nothing is this worker's to take."""
         try:
-            census = Census(self._store)
-            for number in assigned:
-                if number not in self._partitions:
-                    self._partitions[number] = Partition(
-                        self._store, self._topics.partition_name(number), self._writer, census
-                    )
-        except Exception as error:
-            self._fail(error)
-            raise
-        offsets = {
-            TopicPartition(self._topics.log, number): self._partitions[number].offset for number in assigned
-        }
-        await self._app.consumer.seek_wait(offsets)
-        log.info("Working on partitions %s.", ", ".join(map(str, sorted(assigned))))
+            self._take_over()
+            offsets = {
+                TopicPartition(self._topics.log, number): partition.offset
+                for number, partition in self._partitions.items()
+            }
+            await self._app.consumer.seek_wait(offsets)
+        except (HerdstreamError, OSError, KafkaError) as error:
+            self._partitions = {}
+            self._rejoin_later(f"Cannot take up the partitions: {error}")
+            return {}
         return offsets
+
+    def _take_over(self) -> None:
+        numbers, self._assigned = sorted(self._assigned), set()
+        if numbers:
+            census = Census(self._store)
+            for number in numbers:
+                name = self._topics.partition_name(number)
+                self._partitions[number] = Partition(self._store, name, self._writer, census)
+            log.info("Working on partitions %s.", ", ".join(map(str, numbers)))
 
     async def _on_revoked(self, *_: object, **__: object) -> None:
         await self._hand_over()
 
     async def _hand_over(self) -> None:
-        partitions, self._partitions = self._partitions, {}
+        partitions, self._partitions, self._assigned = self._partitions, {}, set()
         for partition in () if self._failure else partitions.values():
             try:
                 await asyncio.wrap_future(partition.commit())
@@ -119,10 +164,12 @@ class Worker:
                 for number, each in statuses.items()
             }
             # Both are for show: the report feeds /metrics, and the group's offsets Kafka's lag tools.
-            with contextlib.suppress(KafkaError, TimeoutError):
+            with contextlib.suppress(KafkaError, ProducerSendError, TimeoutError):
                 if statuses:
                     report = msgspec.json.encode(Report(self._store.id, list(statuses.values())))
-                    await (await self._status_topic.send(value=report))
+                    # Not through a Faust topic, which logs a traceback for each send that fails.
+                    producer = await self._app.maybe_start_producer()
+                    await producer.send_and_wait(self._topics.status, None, report, None, None, None)
                 if stored and stored != self._shown_offsets:
                     thread = self._app.consumer._thread
                     await thread.call_thread(thread._ensure_consumer().commit, stored)
@@ -135,7 +182,7 @@ class Worker:
         if until_stdin_closes:
             threading.Thread(target=self._stop_after_stdin, args=[loop], daemon=True).start()
         await self._app.start()
-        endings = (self._stopping.wait(), self._app._crashed.wait(), self._report())
+        endings = (self._stopping.wait(), self._app._crashed.wait(), self._report(), self._rejoin_when_due())
         done, running = await asyncio.wait(
             map(asyncio.ensure_future, endings), return_when=asyncio.FIRST_COMPLETED
         )
@@ -158,6 +205,7 @@ def run_worker(store: Store, broker: str, *, until_stdin_closes: bool = False) -
 
     async def start() -> None:
         worker = Worker(store, broker)
+        throttle_logs("aiokafka")
         warm_up()
         await worker.run(until_stdin_closes=until_stdin_closes)
 

@@ -23,7 +23,7 @@ lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/lint-imports --no-logo
+	PYTHONPATH=typecheck $(BIN)/lint-imports --no-logo
 
 bench: $(READY)
 	$(BIN)/python benchmarks/features.py

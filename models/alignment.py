@@ -18,6 +18,8 @@ from herdstream.models.units import DAY_US, END_US, HOUR_US, MINUTE_US, SECOND_U
 CADENCE_INTERVALS = 15
 CADENCE_HORIZON_INTERVALS = 32
 MAX_INTERVAL_US = 2 * DAY_US
+# Fixes in short runs between long gaps are bursts, and the interval is then that of the bursts.
+BURST_GAP_US, LONGEST_BURST_US, MAX_BURST_ROWS = 90 * SECOND_US, 2 * MINUTE_US, 600
 FAST_INTERVAL_US = 30 * SECOND_US
 # An anchor's fixes lie from this share of a step before it, for one step. Not a half, which is where
 # schedules in local time tend to put their fixes.
@@ -29,6 +31,8 @@ MAX_SPEED_SPAN_US = 90 * SECOND_US
 class Cadence(NamedTuple):
     step_us: int
     interval_us: int
+    # The collars that are fixing.
+    collars: int
 
     @property
     def fast(self) -> bool:
@@ -55,20 +59,55 @@ def _lower_median(values: Ints) -> int:
 
 
 @kernel()
-def _animal_interval_us(time_us: Ints, at_us: int) -> int:
-    """The usual interval of fixes up to a time; 0 if it is unknown or the collar has gone quiet."""
-    if len(time_us) < 2 or at_us - time_us[-1] > 2 * MAX_INTERVAL_US + MINUTE_US:
-        return 0
-    intervals_us = np.empty(min(len(time_us) - 1, CADENCE_INTERVALS), np.int64)
+def _recent_bursts(time_us: Ints) -> tuple[Ints, int]:
+    """When the latest bursts began, newest first, and the earliest row that shows it. A lone fix is a burst."""
+    starts_us = np.empty(CADENCE_INTERVALS + 1, np.int64)
+    count, row, end_us = 0, len(time_us) - 1, time_us[-1]
+    while row >= 0 and count < len(starts_us) and len(time_us) - row <= MAX_BURST_ROWS:
+        if end_us - time_us[row] > LONGEST_BURST_US:
+            break
+        if row == 0 or time_us[row] - time_us[row - 1] > BURST_GAP_US:
+            starts_us[count] = time_us[row]
+            count += 1
+            end_us = time_us[row - 1]
+        row -= 1
+    return starts_us[:count], max(min(row, len(time_us) - len(starts_us)), 0)
+
+
+@kernel()
+def _usual_interval_us(newest_first_us: Ints, at_us: int) -> int:
+    intervals_us = np.empty(max(len(newest_first_us) - 1, 0), np.int64)
     for back in range(len(intervals_us)):
-        intervals_us[back] = time_us[-1 - back] - time_us[-2 - back]
+        intervals_us[back] = newest_first_us[back] - newest_first_us[back + 1]
+    if not len(intervals_us):
+        return 0
     oldest_us = at_us - max(HOUR_US, CADENCE_HORIZON_INTERVALS * _lower_median(intervals_us))
     recent = 0
-    while recent < len(intervals_us) and time_us[-2 - recent] >= oldest_us:
+    while recent < len(intervals_us) and newest_first_us[recent + 1] >= oldest_us:
         recent += 1
     interval_us = _lower_median(intervals_us[:recent]) if recent else 0
-    quiet = at_us - time_us[-1] > 2 * interval_us + MINUTE_US
-    return 0 if quiet or interval_us > MAX_INTERVAL_US else interval_us
+    return interval_us if interval_us <= MAX_INTERVAL_US else 0
+
+
+@kernel()
+def animal_interval_us(time_us: Ints, at_us: int) -> int:
+    """The usual interval of fixes, or of their bursts, up to a time; 0 if unknown or the collar has gone quiet."""
+    if len(time_us) < 2 or at_us - time_us[-1] > 2 * MAX_INTERVAL_US + MINUTE_US:
+        return 0
+    interval_us = _usual_interval_us(_recent_bursts(time_us)[0], at_us)
+    if not interval_us:
+        interval_us = _usual_interval_us(time_us[-CADENCE_INTERVALS - 1 :][::-1].copy(), at_us)
+    return 0 if at_us - time_us[-1] > 2 * interval_us + MINUTE_US else interval_us
+
+
+@kernel()
+def cadence_rows(offsets: Ints, time_us: Ints, ends: Ints) -> Ints:
+    """Each animal's earliest row on which its interval can depend, once it has the rows before `ends`."""
+    rows = offsets[:-1].copy()
+    for animal in range(len(rows)):
+        if ends[animal] > offsets[animal]:
+            rows[animal] += _recent_bursts(time_us[offsets[animal] : ends[animal]])[1]
+    return rows
 
 
 @kernel()
@@ -79,8 +118,8 @@ def step_for(interval_us: int) -> int:
 
 
 @kernel()
-def next_anchor(offsets: Ints, time_us: Ints, minute_us: int, before_us: int) -> tuple[int, int, int]:
-    """The first anchor from a whole minute on and before a time, with its step and the fix interval.
+def next_anchor(offsets: Ints, time_us: Ints, minute_us: int, before_us: int) -> tuple[int, int, int, int]:
+    """The first anchor from a whole minute on and before a time, with the fields of its Cadence.
 
     Where there is none, the step is 0 and the time is the minute from which to search on.
     """
@@ -92,7 +131,7 @@ def next_anchor(offsets: Ints, time_us: Ints, minute_us: int, before_us: int) ->
             past = np.searchsorted(times_us, minute_us + 1)
             if past < len(times_us):
                 change_us = min(change_us, times_us[past])
-            intervals_us[known] = _animal_interval_us(times_us[:past], minute_us)
+            intervals_us[known] = animal_interval_us(times_us[:past], minute_us)
             if intervals_us[known]:
                 change_us = min(change_us, times_us[past - 1] + 2 * intervals_us[known] + MINUTE_US + 1)
                 known += 1
@@ -100,10 +139,10 @@ def next_anchor(offsets: Ints, time_us: Ints, minute_us: int, before_us: int) ->
             interval_us = _lower_median(intervals_us[:known])
             step_us = step_for(interval_us)
             if minute_us % step_us == 0:
-                return minute_us, step_us, interval_us
+                return minute_us, step_us, interval_us, known
             change_us = min(change_us, minute_us - minute_us % step_us + step_us)
         minute_us = -(-change_us // MINUTE_US) * MINUTE_US
-    return minute_us, 0, 0
+    return minute_us, 0, 0, 0
 
 
 @kernel()

@@ -25,6 +25,7 @@ class Flag(IntEnum):
     UNDEPLOYED = 14
     STUCK = 15
     SATURATED = 16
+    SECOND_SENSOR = 17
 
 
 FLAG_NAMES = ("", *(flag.name.lower() for flag in Flag if flag))

@@ -82,13 +82,15 @@ class JumpFilter:
 
     def flag(
         self, flags: Flags, order: Ints, animal: Ints, time_us: Ints, points_m: Floats, max_speed_m_s: Floats
-    ) -> None:
+    ) -> Ints:
+        """Returns the rows that were taken although they could not be reached, where the track is broken."""
         self.time_us = grown(self.time_us, len(max_speed_m_s), END_US)
         self.points_m = grown(self.points_m, len(max_speed_m_s))
         self.agreeing = grown(self.agreeing, len(max_speed_m_s))
-        _flag_jumps(
+        breaks = _flag_jumps(
             flags, order, animal, time_us, points_m, max_speed_m_s, self.time_us, self.points_m, self.agreeing
         )
+        return np.flatnonzero(breaks)
 
 
 @kernel()
@@ -110,7 +112,8 @@ def _flag_jumps(
     last_us: Ints,
     last_m: Floats,
     agreeing: Ints,
-) -> None:
+) -> Bools:
+    breaks = np.zeros(len(flags), np.bool_)
     for row in order:
         index, at_us = animal[row], time_us[row]
         # A second fix at a good one's instant is a duplicate or a conflict, and is flagged as that.
@@ -124,10 +127,11 @@ def _flag_jumps(
             )
             agreeing[index] = 1 + agrees * agreeing[index]
         if good or agreeing[index] >= AGREEING_FIXES:
-            agreeing[index] = 0
+            agreeing[index], breaks[row] = 0, not good
         else:
             flags[row] = Flag.JUMP.value
         for which in range(_SEEN if flags[row] else _GOOD, 2):
             last_us[index, which] = at_us
             for axis in range(3):
                 last_m[index, which, axis] = points_m[row, axis]
+    return breaks

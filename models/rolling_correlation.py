@@ -16,7 +16,7 @@ from herdstream.models.correlation_estimate import WINDOW_TERMS, Estimate, Windo
 from herdstream.models.correlation_interpolation import compute_interpolation_terms, find_fix_offsets_s
 from herdstream.models.correlation_sums import StepSums, compute_step_terms
 from herdstream.models.correlation_window import SlidingSum
-from herdstream.models.kernel import Floats
+from herdstream.models.kernel import Floats, Ints
 
 __all__ = ["Estimate", "RollingCorrelation", "ladder_s", "look_back_s"]
 
@@ -155,6 +155,11 @@ class RollingCorrelation:
             if anchor_s // step_s - rung.window.slot > MEMORY_STEPS:
                 del self.rungs[step_s]
         return self.estimate()
+
+    def forget(self, animals: Ints) -> None:
+        """These animals' tracks are broken, so their next steps do not start from their last positions."""
+        for mark in (rung.last_mark for rung in self.rungs.values() if rung.last_mark):
+            mark.positions[animals[animals < len(mark.positions)]] = np.nan
 
     def estimate(self, model: Model | None = None) -> Estimate | None:
         """The estimate at the last mark, under `model` or else the one that AICc prefers."""

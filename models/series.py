@@ -50,16 +50,16 @@ class Series:
         )
         return verdicts
 
-    def rows_at(self, time_us: int) -> Ints:
-        """Each animal's first row at or after a time, or the end of its rows."""
-        return _rows_at(self.offsets, self.time_us, time_us)
+    def rows_at(self, time_us: int | Ints) -> Ints:
+        """Each animal's first row at or after a time, which may be its own, or the end of its rows."""
+        return _rows_at(self.offsets, self.time_us, np.full(self.animals, time_us))
 
     def select(self, first: Ints, end: Ints, dense_from: Ints | None = None, sparse_us: int = 1) -> Self:
         """Each animal's rows `first:end`. Before `dense_from`, only the earliest in each `sparse_us`."""
         dense_from = first if dense_from is None else dense_from
         return type(self)(*_select(self.time_us, self.values, first, end, dense_from, sparse_us))
 
-    def between(self, start_us: int, end_us: int) -> Self:
+    def between(self, start_us: int | Ints, end_us: int) -> Self:
         return self.select(self.rows_at(start_us), self.rows_at(end_us))
 
 
@@ -115,6 +115,14 @@ def _copy_rows(
 
 
 @kernel()
+def _repeat(first: Values, again: Values) -> int:
+    for column in range(len(first)):
+        if first[column] != again[column]:
+            return CONFLICT
+    return DUPLICATE
+
+
+@kernel()
 def _merge(
     offsets: Ints,
     old_us: Ints,
@@ -133,9 +141,13 @@ def _merge(
     size = place = out_offsets[0]
     for index in range(len(offsets) - 1):
         old, old_end = offsets[index], offsets[index + 1]
+        thinned = -1
         while place < len(order) and animal[order[place]] == index:
             row = order[place]
             place += 1
+            if thinned >= 0 and time_us[thinned] == time_us[row]:
+                verdicts[row] = _repeat(values[thinned], values[row])
+                continue
             if old < old_end:
                 until = old_end
                 if old_us[old_end - 1] > time_us[row]:
@@ -144,13 +156,10 @@ def _merge(
                 old = until
             if size > out_offsets[index]:
                 if out_us[size - 1] == time_us[row]:
-                    verdicts[row] = DUPLICATE
-                    for column in range(columns):
-                        if out_values[size - 1, column] != values[row, column]:
-                            verdicts[row] = CONFLICT
+                    verdicts[row] = _repeat(out_values[size - 1], values[row])
                     continue
                 if resolution_us > 1 and out_us[size - 1] // resolution_us == time_us[row] // resolution_us:
-                    verdicts[row] = THINNED
+                    verdicts[row], thinned = THINNED, row
                     continue
             out_us[size] = time_us[row]
             for column in range(columns):
@@ -162,10 +171,12 @@ def _merge(
 
 
 @kernel()
-def _rows_at(offsets: Ints, time_us: Ints, at_us: int) -> Ints:
+def _rows_at(offsets: Ints, time_us: Ints, at_us: Ints) -> Ints:
     rows = np.empty(len(offsets) - 1, np.int64)
     for index in range(len(rows)):
-        rows[index] = offsets[index] + np.searchsorted(time_us[offsets[index] : offsets[index + 1]], at_us)
+        rows[index] = offsets[index] + np.searchsorted(
+            time_us[offsets[index] : offsets[index + 1]], at_us[index]
+        )
     return rows
 
 

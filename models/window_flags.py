@@ -24,9 +24,9 @@ class WindowCheck:
     # By animal, how many windows in a row have held a single reading.
     flat_windows: Ints = field(default_factory=lambda: np.empty(0, np.int64))
 
-    def flag(self, windows: Windows, samples: Floats32, two_axes: Bools) -> Flags:
-        """`samples` are the raw ones that the windows were cut from, and `two_axes` is by animal."""
-        self.flat_windows = grown(self.flat_windows, len(two_axes))
+    def flag(self, windows: Windows, samples: Floats32, two_axes: Bools, animals: int) -> Flags:
+        """`samples` are the raw ones that the windows were cut from, and `two_axes` is by window."""
+        self.flat_windows = grown(self.flat_windows, animals)
         return _flag(samples, windows.rows, windows.animal, windows.follows, two_axes, self.flat_windows)
 
 
@@ -48,7 +48,7 @@ def _flag(
         if flat_windows[index] >= STUCK_WINDOWS:
             flags[window] = Flag.STUCK.value
         elif resultant_m_s2 > MOST_RESULTANT_M_S2 or (
-            resultant_m_s2 < LEAST_RESULTANT_M_S2 and not two_axes[index]
+            resultant_m_s2 < LEAST_RESULTANT_M_S2 and not two_axes[window]
         ):
             flags[window] = Flag.IMPLAUSIBLE_UNITS.value
         elif extreme_m_s2 >= LEAST_RANGE_M_S2:

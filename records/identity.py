@@ -3,7 +3,7 @@
 import json
 from bisect import bisect_right
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import compress, pairwise
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -64,7 +64,7 @@ class Timeline(NamedTuple):
 class Identities(NamedTuple):
     collars: list[Collar]
     wearers: list[Wearer]
-    # Each row's place in `wearers`.
+    # Each row's place in both. A collar that changes wearer is there once for each.
     of_row: Ints
 
 
@@ -181,10 +181,13 @@ class Resolver:
         ranks = np.searchsorted(starts_us, arrays.times_us(table), "right") - 1
         stretch = np.searchsorted(keys, of_row * len(starts_us) + ranks, "right") - 1
         used = np.bincount(stretch, minlength=len(keys)) > 0
-        wearers = [wearer for each in timelines for wearer in each.wearers]
-        return Identities(
-            collars, [wearers[place] for place in np.flatnonzero(used)], (np.cumsum(used) - 1)[stretch]
-        )
+        stretches = [
+            (collar, wearer)
+            for collar, each in zip(collars, timelines, strict=True)
+            for wearer in each.wearers
+        ]
+        collars, wearers = map(list, zip(*compress(stretches, used), strict=True))
+        return Identities(collars, wearers, (np.cumsum(used) - 1)[stretch])
 
     def route(self, observations: Observations) -> dict[str, Observations]:
         """Rows, unchanged and in their order, by the herd that they belong to."""

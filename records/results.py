@@ -62,7 +62,7 @@ RESULTS = {
     "environment": ResultTable(
         pa.schema(
             {"herd_id": TEXT, "time": TIME, "variable": WORDS, "estimate": REAL, "low": REAL, "high": REAL}
-            | {"model": WORDS}
+            | {"model": WORDS, "measurements": COUNT, "skill": REAL, "note": WORDS}
         ),
         (*HERD_KEY, "variable"),
     ),

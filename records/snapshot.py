@@ -18,7 +18,7 @@ from herdstream.records import arrays
 from herdstream.records.collars import Census
 from herdstream.records.commits import Commit, DataFile, Group, Manifest, Rank, Stale
 from herdstream.records.errors import HerdstreamError
-from herdstream.records.observations import SCHEMAS, Observations
+from herdstream.records.observations import READING_COLUMNS, SCHEMAS, Observations
 from herdstream.records.results import RESULTS, REVISABLE, archived, result
 from herdstream.records.store import Store
 
@@ -128,6 +128,15 @@ class Snapshot:
     @cached_property
     def _filed_under(self) -> dict[str, set[str]]:
         return self.census.filed_under()
+
+    def collars_of(self, herd_id: str) -> int:
+        """How many collars have ever given the herd rows."""
+        timelines = (
+            self.census.resolver.timeline(collar)
+            for filed in self._filed_under.get(herd_id, ())
+            for collar in self.census.collars[filed]
+        )
+        return sum(any(wearer.herd_id == herd_id for wearer in each.wearers) for each in timelines)
 
     def herds(self) -> list[str]:
         """Every herd with observations or results."""
@@ -287,11 +296,25 @@ def standing_rows(table: str, parts: Parts) -> pa.Table:
         age = -age
     names = [name for name in ("variable", "animal_id", "herd_id") if name in rows.column_names]
     columns = [*(_sort_codes(arrays.single(rows[name])) for name in names), arrays.times_us(rows)]
+    if table == "readings":
+        # Readings carry no flag, so one that has come twice is given once.
+        columns[:0] = _content_codes(rows)
     order = np.lexsort([age, *columns])
-    if key:
+    if key or table == "readings":
         repeated = np.logical_and.reduce([np.diff(column[order]) == 0 for column in columns])
         order = order[np.concatenate([[True], ~repeated])]
     return rows.take(order)
+
+
+def _content_codes(readings: pa.Table) -> list[arrays.Times]:
+    """Columns that are equal for readings with equal values."""
+    values = np.nan_to_num(arrays.numbers(readings, *READING_COLUMNS), nan=np.inf).view(np.int64)
+    other = arrays.single(readings["other"])
+    texts = (
+        pc.binary_join(pa.ListArray.from_arrays(other.offsets, part.fill_null("")), "\0")
+        for part in (other.keys, other.items)
+    )
+    return [*values.T, *map(_sort_codes, texts)]
 
 
 def _sort_codes(texts: pa.Array) -> arrays.Times:

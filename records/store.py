@@ -77,6 +77,8 @@ class Store:
 
     def _begin(self) -> None:
         if self.is_folder:
+            if Path(self.address).is_file():
+                raise InputError(f"{self.address} is a file, and --data must name a folder")
             Path(self.address).mkdir(mode=0o700, parents=True, exist_ok=True)
         identity = msgspec.json.encode(_Identity(FORMAT, unique_name()))
         with contextlib.suppress(FileExistsError):

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
+from herdstream.models.alignment import MAX_SPEED_SPAN_US
 from herdstream.models.units import BEGINNING_US, DAY_US, END_US, HOUR_US, SECOND_US
 from herdstream.records import arrays
 from herdstream.records.identity import Resolver
@@ -114,7 +115,9 @@ class HerdEngine:
         else:
             self.watermark_us = self.watermark.advance(clock_us, arrived, self._max_allowance_us())
         self.motion.advance(clock_us, model.for_herd(self.herd_id), self.tracks, self.hours, output)
-        moved_on = self.marks.advance(self.watermark_us, self.tracks, self.hours, output)
+        moved_on = self.marks.advance(
+            self.watermark_us, self.tracks, self.hours, output, live=not self.played
+        )
         marks_done_us = END_US if self.marks.cursor_us is None else self.marks.cursor_us
         closed = self.hours.close(self.watermark_us, marks_done_us, self.tracks, output)
         for start_us, conditions in closed.items():
@@ -135,10 +138,13 @@ class HerdEngine:
         self.tracks.follow(self.members)
         good_us = []
         if fixes := output.own_rows.get("fixes"):
-            good_us.append(self.tracks.admit(fixes, output))
-            if len(good_us[0]):
-                self.marks.notice(good_us[0], output)
-                self.hours.notice(good_us[0], output)
+            animal, time_us = self.tracks.admit(fixes, output)
+            good_us.append(time_us)
+            if len(time_us):
+                self.marks.notice(time_us, output)
+                self.hours.notice(time_us, output)
+                if not self.marks.cadence or self.marks.cadence.interval_us <= MAX_SPEED_SPAN_US:
+                    self.motion.notice_fixes(animal, time_us, output)
         if samples := output.own_rows.get("samples"):
             good_us.append(self.motion.admit(samples, None if self.played else clock_us, output))
         if readings := output.own_rows.get("readings"):

@@ -1,6 +1,7 @@
 """The engine's environment stage: pairs field measurements with the herd's hours, and estimates each hour."""
 
 import math
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -30,6 +31,8 @@ class Measurement(NamedTuple):
     paddock: str
     # It named no herd, so it counts only if this herd was in the paddock.
     by_paddock: bool
+    # Equal rows that arrived together are replicates, and count from 0. Those that come again are repeats.
+    replicate: int
 
 
 @dataclass
@@ -48,12 +51,12 @@ class Environment:
             arrays.times_us(table).tolist(),
             *(table[name].to_pylist() for name in ("variable", "value", "paddock", "herd_id")),
         ]
+        arrived = Counter(zip(arrays.times_us(table, "received_at").tolist(), *columns, strict=True))
         new = {
-            Measurement(time_us, variable, value, paddock or "", herd_id == NO_HERD)
-            for received_us, time_us, variable, value, paddock, herd_id in zip(
-                arrays.times_us(table, "received_at").tolist(), *columns, strict=True
-            )
+            Measurement(time_us, variable, value, paddock or "", herd_id == NO_HERD, replicate)
+            for (received_us, time_us, variable, value, paddock, herd_id), count in arrived.items()
             if value is not None and math.isfinite(value) and not flag_time(time_us, received_us)
+            for replicate in range(count)
         } - self.learnt
         newest_hour_us = max(self.conditions, default=BEGINNING_US)
         if output.herd_id == NO_HERD or any(each.time_us < newest_hour_us + HOUR_US for each in new):
@@ -72,6 +75,7 @@ class Environment:
         if conditions.get("lon") is not None and math.isfinite(conditions["lon"]):
             self.centres[start_us] = conditions["lon"], conditions["lat"]
         known = set(self.learner.variables())
+        by_hour: defaultdict[tuple[int, str], list[float]] = defaultdict(list)
         for each in sorted(each for each in self.waiting if each.time_us < start_us + HOUR_US):
             if each.by_paddock and not self._was_in_paddock(each, resolver):
                 self.waiting.remove(each)
@@ -82,9 +86,12 @@ class Environment:
                 self.waiting.remove(each)
                 self.learnt.add(each)
                 if each.variable in known:
-                    self.learner.learn(
-                        each.variable, each.value, self._features(floor_to(each.time_us, HOUR_US))
-                    )
+                    by_hour[floor_to(each.time_us, HOUR_US), each.variable].append(each.value)
+        # Values from one hour are one measurement. Learnt one by one, each would give the next away.
+        for (hour_us, variable), values in by_hour.items():
+            self.learner.learn(
+                variable, sum(value / len(values) for value in values), self._features(hour_us)
+            )
         self.conditions[start_us] = np.array([conditions.get(name) for name in CONDITIONS], float)
         while (oldest_us := next(iter(self.conditions))) < start_us - MEMORY_US - DAY_US:
             del self.conditions[oldest_us]

@@ -16,7 +16,7 @@ from herdstream.models.series import grown
 from herdstream.models.units import BEGINNING_US, END_US, HOUR_US, MINUTE_US, SECOND_US, floor_to
 from herdstream.streams.activity_model import ActivityModel
 from herdstream.streams.output import Output, named_columns
-from herdstream.streams.tracks import HOUR_RESOLUTION_US, Tracks
+from herdstream.streams.tracks import Tracks
 
 # An hour waits this long for the windows that began in it.
 CLOSING_DELAY_US = 15 * SECOND_US
@@ -52,8 +52,7 @@ class Hour:
 
     def variables(self, start_us: int, tracks: Tracks, animals: int) -> tuple[Ints, Variables]:
         """The animals with data in the hour, and every variable that its sensors support."""
-        first, end = tracks.fixes.rows_at(start_us), tracks.fixes.rows_at(start_us + HOUR_US)
-        path = tracks.fixes.select(first, end, end, HOUR_RESOLUTION_US)
+        path = tracks.hour_path(start_us)
         counts = {name: grown(count, animals) for name, count in self.windows_by_class.items()}
         windows = sum(counts.values(), np.zeros(animals))
         found: Variables = {"windows": windows, "path_fixes": np.diff(path.offsets).astype(float)}

@@ -65,7 +65,7 @@ class Marks:
         self.newest_fix_us = max(self.newest_fix_us, int(time_us.max()))
         self.retry_at_us = BEGINNING_US
 
-    def advance(self, watermark_us: int, tracks: Tracks, hours: Hours, output: Output) -> bool:
+    def advance(self, watermark_us: int, tracks: Tracks, hours: Hours, output: Output, *, live: bool) -> bool:
         """Measure the herd at every mark that the watermark settles. Returns whether the search moved on."""
         if self.cursor_us is None or watermark_us <= max(self.cursor_us, self.retry_at_us):
             return False
@@ -80,15 +80,24 @@ class Marks:
             self.cadence = cadence = Cadence(*found)
             mark_us = _mark_time_us(tracks, cadence, anchor_us)
             cell_end_us = anchor_us if cadence.fast else cadence.cell(anchor_us)[1]
-            if watermark_us < cell_end_us or not alignment.is_settled(
+            # Live, once every collar has been heard there is no more to wait for. Any other fix will be late.
+            heard = (
+                live
+                and not cadence.fast
+                and np.count_nonzero(fixes.rows_at(watermark_us) > fixes.rows_at(cadence.cell(anchor_us)[0]))
+                >= cadence.collars
+            )
+            if (watermark_us < cell_end_us and not heard) or not alignment.is_settled(
                 fixes.offsets, fixes.time_us, mark_us, cadence.tolerance_us, cadence.max_gap_us, watermark_us
             ):
-                self.retry_at_us = max(cell_end_us - 1, watermark_us + cadence.tolerance_us)
+                self.retry_at_us = watermark_us + cadence.tolerance_us // 8
                 break
             is_new = mark_us - self.last_mark_us >= cadence.step_us // 2
             if is_new and self._measure(anchor_us, mark_us, cadence, tracks, hours, output):
                 self.last_anchor_us, self.last_mark_us = anchor_us, mark_us
-                self.decided_us = max(self.decided_us, min(watermark_us, cell_end_us + cadence.max_gap_us))
+                self.decided_us = max(
+                    self.decided_us, cell_end_us, min(watermark_us, cell_end_us + cadence.max_gap_us)
+                )
             self.cursor_us += MINUTE_US
         self.decided_us = max(self.decided_us, min(self.cursor_us - MINUTE_US, self.newest_fix_us))
         return self.cursor_us > started_us
@@ -116,6 +125,12 @@ class Marks:
             cadence.max_gap_us,
             tracks.planar,
         )
+        unbroken_us = tracks.since_break(
+            mark_us - _trail_us(cadence.step_us), np.fmax(np.round(fix_times_s[:, 1] * SECOND_US), mark_us)
+        )
+        if tracks.breaks:
+            positions[instants_us[:, None] < unbroken_us] = np.nan
+            self.correlation.forget(np.flatnonzero(unbroken_us > since_us))
         present = np.flatnonzero(~np.isnan(positions[-1, :, 0]))
         if not len(present):
             return False
@@ -129,7 +144,7 @@ class Marks:
         centre = centre_of(social if len(together) else positions[-1], tracks.planar)
         track_m = moves_m.reshape(positions.shape) + around_centre_m(origins, tracks.planar, centre)
         track_m[:, tracks.solitary] = np.nan
-        trail = fixes.between(mark_us - _trail_us(cadence.step_us), mark_us + 1)
+        trail = fixes.between(np.minimum(unbroken_us, mark_us + 1), mark_us + 1)
         trail_m = tracks.in_metres(trail, positions[-1])
         neighbours = neighbour_features(track_m[-1])
         paths: Floats = np.full((trail.animals, len(PATH_FEATURE_NAMES)), np.nan)

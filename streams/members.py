@@ -45,7 +45,11 @@ class Members:
         if undeployed.any():
             flags = undeployed[of_row] * np.uint8(Flag.UNDEPLOYED)
             doubts = flags if doubts is None else np.where(doubts, doubts, flags)
-        return Rows(table, places[of_row], doubts)
+        sources = [
+            (place, each.device_id or each.animal_id)
+            for place, each in zip(places.tolist(), collars, strict=True)
+        ]
+        return Rows(table, places[of_row], doubts, sources, of_row)
 
     def _place(self, wearer: Wearer) -> int:
         place = self._place_of.setdefault(wearer.animal_id, len(self.ids))

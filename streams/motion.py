@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from herdstream.models.activity import label_free_states
 from herdstream.models.activity_features import Context, window_features
+from herdstream.models.alignment import SPEED_SPAN_US
 from herdstream.models.flags import MERGE_FLAGS, Flags, flag_samples
 from herdstream.models.kernel import Bools, Ints
 from herdstream.models.resampling import GAP_US, WINDOW_US, cut_windows
@@ -17,6 +18,7 @@ from herdstream.records import arrays
 from herdstream.streams.activity_model import LABEL_FREE, ActivityModel
 from herdstream.streams.hours import Hours
 from herdstream.streams.output import Output, Rows, WindowFeatures
+from herdstream.streams.sensors import Sensors
 from herdstream.streams.tracks import Tracks
 
 # A live collar that has sent nothing for this long has ended its burst.
@@ -32,8 +34,12 @@ class Motion:
     samples: Series = field(default_factory=lambda: Series.empty(3, np.float32))
     context: Context = field(default_factory=Context)
     check: WindowCheck = field(default_factory=WindowCheck)
+    sensors: Sensors = field(default_factory=Sensors)
+    # The animal has worn a sensor with two axes.
     two_axes: Bools = field(default_factory=lambda: np.empty(0, bool))
     done_until_us: Ints = field(default_factory=_no_times)
+    # The end of each animal's last window whose state rests on its GPS speed.
+    label_free_until_us: Ints = field(default_factory=_no_times)
     # When each animal's run counts as ended: by the clock if live, in event time if played.
     silent_after_us: Ints = field(default_factory=_no_times)
     # The earliest of those still to come, so that a tick with nothing to do costs nothing.
@@ -46,13 +52,13 @@ class Motion:
         time_us = arrays.times_us(table)
         values = arrays.numbers(table, "acc_x", "acc_y", "acc_z")
         flags = rows.doubted(flag_samples(time_us, arrays.times_us(table, "received_at"), values))
+        self.sensors.flag_second(rows, time_us, flags)
+        self.label_free_until_us = grown(self.label_free_until_us, animals, BEGINNING_US)
         self.done_until_us = grown(self.done_until_us, animals, BEGINNING_US)
         self.silent_after_us = grown(self.silent_after_us, animals, BEGINNING_US)
         self.two_axes = grown(self.two_axes, animals)
         if "two_axes" in table.column_names:
-            self.two_axes[animal] = table["two_axes"].fill_null(False).to_numpy()
-        elif self.two_axes.any():
-            self.two_axes[animal] = False
+            self.two_axes[animal[table["two_axes"].fill_null(False).to_numpy()]] = True
         open_from_us = self._open_from_us()
         order = sort_rows(animal, time_us, flags == 0, animals)
         verdicts = self.samples.merge(order, animal, time_us, values, animals)
@@ -71,6 +77,11 @@ class Motion:
             )
             self.has_new_samples = True
         return time_us
+
+    def notice_fixes(self, animal: Ints, time_us: Ints, output: Output) -> None:
+        """Fixes are late if windows got their states without them. A few seconds hardly matter."""
+        until_us = grown(self.label_free_until_us, len(output.animal_ids), BEGINNING_US)
+        output.mark_late(time_us[time_us < until_us[animal] - SPEED_SPAN_US])
 
     def _open_from_us(self) -> Ints:
         """Per animal, the earliest time at which a sample can still join a window."""
@@ -92,19 +103,24 @@ class Motion:
         windows, self.samples = cut_windows(self.samples, self.done_until_us, silent)
         if not len(windows.animal):
             return
-        flags = self.check.flag(windows, raw, self.two_axes)
+        two_axes = self.two_axes[windows.animal]
+        if two_axes.any():
+            two_axes &= np.count_nonzero(windows.signal, axis=2).min(axis=1) == 0
+        flags = self.check.flag(windows, raw, two_axes, len(self.two_axes))
         _report(output, windows.animal[flags > 0], windows.start_us[flags > 0], flags[flags > 0])
         features = window_features(windows.signal)
         found = WindowFeatures(
             windows, features, self.context.extend(windows.animal, windows.follows, features)
         )
-        three_axes = (flags == 0) & ~self.two_axes[windows.animal]
+        three_axes = (flags == 0) & ~two_axes
         # A classifier has seen neither two axes nor rates far from its own. Label-free states need neither.
         suited = three_axes & model.suits(windows.rate_hz)
         for chosen, by in ((suited, model), ((flags == 0) & ~suited, LABEL_FREE)):
             if chosen.any():
                 part = found.select(chosen)
                 codes = _classify(part, by, tracks, output)
+                if not by.classifier:
+                    self.label_free_until_us[part.windows.animal] = part.windows.start_us + WINDOW_US
                 hours.add_windows(part.windows, codes, part.features, by, model.version, output)
         if output.with_features and three_axes.any():
             output.window_features = found.select(three_axes)

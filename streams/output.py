@@ -29,6 +29,9 @@ class Rows(NamedTuple):
     animal: Ints
     # Flags that the source or the roster has given.
     doubts: Flags | None
+    # The animals with their devices, and each row's place among them.
+    sources: list[tuple[int, str]]
+    source_of_row: Ints
 
     def columns(self, *names: str) -> dict[str, pa.ChunkedArray]:
         """Those of the named columns that the rows have."""

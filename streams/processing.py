@@ -9,8 +9,9 @@ import pandas as pd
 from herdstream.models.units import BEGINNING_US, END_US
 from herdstream.records.commits import FORMAT, Commit, Stale
 from herdstream.records.errors import InputError
+from herdstream.records.observations import NO_HERD
 from herdstream.records.reading import ReadOptions
-from herdstream.records.results import result
+from herdstream.records.results import archived, result
 from herdstream.records.roster import Roster
 from herdstream.records.snapshot import Snapshot, Span
 from herdstream.records.store import Store
@@ -29,7 +30,38 @@ def process_sources(
     """Archive the sources, then recompute what they touch. Their own hours get the active model."""
     before = store.head()
     import_sources(store, sources, options, on_progress)
-    return _catch_up_and_count(store, before, cores, on_progress)
+    counts = _catch_up_and_count(store, before, cores, on_progress)
+    _explain_missing_results(store, before, counts)
+    return counts
+
+
+def _explain_missing_results(store: Store, before: int, counts: pd.DataFrame) -> None:
+    snapshot = Snapshot(store)
+    added = {
+        (file.table, group.herd_id)
+        for _, commit in store.commits(before)
+        for file in commit.files
+        for group in file.groups
+    }
+    with_collars = sorted(snapshot.census.filed_under())
+    for table, herd_id in sorted(added):
+        if (
+            table == archived("samples")
+            and (result("activity"), herd_id) not in added
+            and "implausible_units" not in set(counts["name"])
+        ):
+            log.info(
+                "The acceleration of herd %r gives no activity: that takes 3 s without a gap, "
+                "at 5 Hz or more, with a time of its own for each sample.",
+                herd_id,
+            )
+        if table == archived("measurements") and herd_id not in (*with_collars, NO_HERD):
+            log.info(
+                "Herd %r has measurements and no collars, so nothing is estimated for it. "
+                "Herds with collars: %s. Name one in a column herd_id, or with --herd.",
+                herd_id,
+                ", ".join(map(repr, with_collars)) or "none",
+            )
 
 
 def apply_roster(store: Store, roster: Roster, cores: Cores, on_progress: OnProgress) -> pd.DataFrame:

@@ -1,15 +1,16 @@
 """A span of a herd's archive through a fresh engine, and how far results reach beyond a span."""
 
 from collections.abc import Callable, Collection, Iterator
-from itertools import pairwise
+from itertools import pairwise, product
 
 import msgspec
 import numpy as np
 
-from herdstream.models.alignment import MAX_INTERVAL_US, step_for
+from herdstream.models.alignment import LONGEST_BURST_US, MAX_INTERVAL_US, animal_interval_us, step_for
 from herdstream.models.units import END_US, HOUR_US, MINUTE_US, SECOND_US, ceil_to, floor_to
 from herdstream.records import arrays
 from herdstream.records.commits import Stale, merge_spans
+from herdstream.records.identity import distinct_collars
 from herdstream.records.observations import Observations
 from herdstream.records.snapshot import ALL_TIME, Snapshot, Span
 from herdstream.streams.activity_model import LABEL_FREE, ActivityModel
@@ -55,29 +56,34 @@ def _whole_hours(herd_id: str, start_us: int, end_us: int) -> Stale:
 
 
 def longest_step_us(snapshot: Snapshot, herd_id: str, span: Span) -> int:
-    """The step of the slowest collar on either side of each end of a span; 0 with no fixes near."""
+    """The longest step that the herd can have on either side of each end of a span; 0 with no fixes near."""
+    collars = snapshot.collars_of(herd_id)
     longest_us = 0
-    for edge_us in span:
-        for side in (-1, 1):
-            reach_us, interval_us = 10 * MINUTE_US, 0
-            while not interval_us and reach_us < 32 * MAX_INTERVAL_US:
-                interval_us = _fix_interval_us(
-                    snapshot, herd_id, Span(*sorted((edge_us, edge_us + side * reach_us)))
-                )
-                reach_us *= 8
-            longest_us = max(longest_us, step_for(min(interval_us, MAX_INTERVAL_US)) if interval_us else 0)
+    for edge_us, side in product(set(span), (-1, 1)):
+        # A fast collar shows its interval at once, so look further until most collars have.
+        reach_us, intervals_us = 10 * MINUTE_US, np.empty(0, np.int64)
+        while 2 * len(intervals_us) <= collars and reach_us < 32 * MAX_INTERVAL_US:
+            intervals_us = _fix_intervals_us(
+                snapshot, herd_id, Span(*sorted((edge_us, edge_us + side * reach_us)))
+            )
+            if len(intervals_us):
+                longest_us = max(longest_us, step_for(int(np.quantile(intervals_us, 0.75, method="higher"))))
+            reach_us *= 8
     return longest_us
 
 
-def _fix_interval_us(snapshot: Snapshot, herd_id: str, span: Span) -> int:
+def _fix_intervals_us(snapshot: Snapshot, herd_id: str, span: Span) -> arrays.Times:
+    """The interval of each collar that shows one in the first slice of a span."""
     for _, observations in snapshot.observations({"fixes": span}, herd_id):
         time_us = arrays.times_us(observations["fixes"])
-        animal = arrays.single(observations["fixes"]["animal_id"]).indices.to_numpy()
-        order = np.lexsort([time_us, animal])
-        intervals_us = np.diff(time_us[order])[np.diff(animal[order]) == 0]
-        if np.count_nonzero(intervals_us) >= 3:
-            return int(np.quantile(intervals_us[intervals_us > 0], 0.75))
-    return 0
+        collar = distinct_collars(observations["fixes"])[1]
+        order = np.lexsort([time_us, collar])
+        tracks_us = map(np.unique, np.split(time_us[order], np.flatnonzero(np.diff(collar[order])) + 1))
+        # A few fixes close together may be just one burst.
+        shown = [each for each in tracks_us if len(each) > 3 and each[-1] - each[0] > LONGEST_BURST_US]
+        intervals_us = np.array([animal_interval_us(each, int(each[-1])) for each in shown], np.int64)
+        return intervals_us.compress(intervals_us > 0)
+    return np.empty(0, np.int64)
 
 
 def replay(

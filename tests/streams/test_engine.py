@@ -27,8 +27,13 @@ def dirty_herd(seed, interval_s, rate_hz):
     random = np.random.default_rng(seed)
     span_s = 45 * max(interval_s, 20)
     seconds = np.arange(3600 - span_s // 2, 3600 + span_s // 2, interval_s)
-    fixes = wandering(4, seconds, seed, loss=0.1, jitter_s=random.choice([0, 0.02, 0.9]) * interval_s)
+    if interval_s >= 600 and seed % 2:
+        seconds = (seconds[:, None] + np.arange(5)).ravel()
+    fixes = wandering(
+        4, seconds, seed, loss=0.1, jitter_s=random.choice([0, 0.02, 0.9]) * np.diff(seconds).min()
+    )
     fixes.loc[len(fixes) // 2, "lat"] += 3
+    fixes.loc[(fixes["animal_id"] == "a2") & (fixes.index > len(fixes) * random.random()), "lat"] += 3
     frames = [fixes, fixes.sample(5, random_state=seed)]
     for animal in ("a0", "a1", "no-gps"):
         seconds = 3540 + np.arange(0, 120, 1 / rate_hz)
@@ -310,3 +315,56 @@ def test_steps_stay_right_when_a_herd_spans_a_continent():
     assert results["herd"]["speed_m_s"].to_numpy() == pytest.approx(2, rel=1e-4)
     apart_m = geod.inv([18.4, 31.2, -17.4], [-33.9, 30, 14.7], [31.2, -17.4, 18.4], [30, 14.7, -33.9])[2]
     assert results["herd"]["spread_m"][0] == pytest.approx(np.mean(apart_m), rel=0.02)
+
+
+@pytest.mark.parametrize("interval_s", [1, 60, 600])
+def test_no_speed_or_step_crosses_a_move_by_lorry(interval_s):
+    seconds = np.arange(0, 80 * max(interval_s, 45), interval_s)
+    fixes = wandering(4, seconds)
+    fixes.loc[(fixes["animal_id"] == "a0") & (fixes["time"] > at([seconds[-1] * 0.6])[0]), "lat"] += 2
+    results = played(fixes)
+    assert (results["fixes"]["flag"] == "jump").sum() == 2
+    assert results["hourly"]["speed_max_m_s"].max() < 2
+    assert results["herd"]["speed_m_s"].max() < 1
+    assert results["correlation"]["sigma_m2_s"].max() < 2
+
+
+@pytest.mark.parametrize("burst_s", [[10, 11, 12, 13, 14], [0, 20], range(60)])
+def test_collars_that_fix_in_bursts_are_measured_at_each_burst(burst_s):
+    results = played(wandering(4, (np.arange(0, 30 * 3600, 3600)[:, None] + list(burst_s)).ravel()))
+    hourly = results["herd"].query("step_s == 3600")
+    assert len(hourly) >= 28
+    assert hourly["speed_m_s"].notna().all()
+    assert results["correlation"]["step_s"].iloc[-1] >= 3600
+
+
+def test_a_slow_live_herd_is_measured_once_all_its_collars_are_heard():
+    engine = HerdEngine("herd")
+    engine.observe(observations_of(wandering(4, np.arange(0, 12 * 3600, 3600))), played=False)
+    outputs = [engine.tick(START_US + 11 * HOUR_US + minutes * MINUTE_US) for minutes in (1, 5)]
+    assert frames_of(outputs)["herd"]["time"].max() == at([11 * 3600])[0]
+
+
+def test_fixes_that_follow_their_windows_are_marked_for_recomputation():
+    engine = HerdEngine("herd")
+    engine.observe(observations_of(shaking("a0", np.arange(3200) / 32)), played=False)
+    assert not engine.tick(START_US + 101 * SECOND_US).stale
+    engine.observe(observations_of(marching(np.arange(100))), played=False)
+    assert engine.tick(START_US + 108 * SECOND_US).stale[0].start_us == START_US
+
+
+def test_two_accelerometers_on_one_animal_are_not_mixed():
+    seconds = np.arange(600) / 10
+    collar = shaking("a", seconds, 0.02).assign(device_id="collar")
+    ear = shaking("a", np.arange(1200) / 10 + 0.05, 0.02).assign(device_id="ear", acc_y=9.8, acc_z=0.5)
+    results = played(collar, ear)
+    assert set(results["activity"]["activity"]) == {"resting"}
+    assert len(results["activity"]) == 39
+    assert set(results["sample_flags"]["flag"]) == {"second_sensor"}
+
+
+def test_a_sensor_can_give_way_to_one_with_two_axes():
+    results = played(
+        shaking("a", np.arange(300) / 10).drop(columns="acc_z"), shaking("a", 600 + np.arange(300) / 10)
+    )
+    assert len(results["activity"]) == 20

@@ -94,3 +94,41 @@ def test_working_a_few_hours_at_a_time_changes_nothing(tmp_path, monkeypatch):
     monkeypatch.setattr("herdstream.streams.engine.OPEN_ANIMAL_HOURS", 200)
     herdstream.process(frame, tmp_path / "cut")
     assert_same_results(tmp_path / "cut", tmp_path / "whole")
+
+
+def test_one_fast_collar_does_not_shorten_a_slow_herds_look_back(tmp_path):
+    slow = wandering(5, np.arange(0, 4 * 86_400, 3600))
+    fixes = pd.concat([slow, wandering(1, np.arange(0, 4 * 86_400, 60)).assign(animal_id="fast")])
+    early = fixes["time"] < at([2 * 86_400])[0]
+    herdstream.process(fixes, tmp_path / "whole")
+    for part in (fixes[early], fixes[~early]):
+        herdstream.process(part, tmp_path / "parts")
+    assert_same_results(tmp_path / "parts", tmp_path / "whole")
+
+
+def test_a_reading_that_comes_twice_counts_once(tmp_path):
+    readings = wandering(1, np.arange(4)).assign(grazing_min=[40, 40, np.nan, 5], note=["a", "b", "c", None])
+    herdstream.process([readings, readings[1:], readings[:1].assign(note="another")], tmp_path)
+    assert herdstream.export("readings", tmp_path)["note"].fillna("").tolist() == [
+        "a",
+        "another",
+        "b",
+        "c",
+        "",
+    ]
+
+
+def test_an_hours_replicates_are_one_measurement_their_mean(tmp_path):
+    quadrats = measurements(np.repeat(np.arange(12), 4), np.tile([1.0, 1, 1, 5], 12))
+    herdstream.process([wandering(3, np.arange(0, 14 * 3600, 600)), quadrats], tmp_path)
+    last = herdstream.export("environment", tmp_path).iloc[-1]
+    assert (last["measurements"], last["estimate"]) == (12, pytest.approx(2))
+
+
+def test_process_says_why_data_give_no_results(tmp_path, caplog):
+    caplog.set_level("INFO")
+    herdstream.process(
+        [shaking("a", np.arange(100)).assign(species="cattle"), measurements([0], 1.0)], tmp_path
+    )
+    assert "acceleration of herd 'cattle' gives no activity" in caplog.text
+    assert "Herd 'herd' has measurements and no collars" in caplog.text

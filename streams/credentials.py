@@ -11,7 +11,9 @@ from herdstream.records.errors import InputError
 # A shorter secret would also match innocent text.
 SHORTEST_HIDDEN_CHARACTERS = 8
 HIDDEN = "***"
-_TOKEN = r"hs_[0-9a-f]{48}"
+# Errors quote only the start of a long value, so this much of a secret is enough to know it by.
+_START_CHARACTERS = 16
+_TOKEN = rf"hs_[0-9a-f]{{{_START_CHARACTERS - 3},}}"
 _URL_LOGIN = r"(?<=://)[^/\s\"]+(?=@)"
 
 _secrets_read: set[str] = set()
@@ -49,7 +51,8 @@ def check_no_login(address: str, option: str, instead: str) -> None:
 
 def _pattern() -> str:
     longest_first = sorted(_secrets_read, key=len, reverse=True)
-    return "|".join([_TOKEN, _URL_LOGIN, *map(re.escape, longest_first)])
+    starts = [rf"{re.escape(each[:_START_CHARACTERS])}\w*" for each in longest_first]
+    return "|".join([_TOKEN, _URL_LOGIN, *map(re.escape, longest_first), *starts])
 
 
 def without_secrets(text: str) -> str:

@@ -159,7 +159,7 @@ class Ingest:
         return {
             "accepted": sum(map(len, observations.values())),
             "rejected": len(rejections),
-            "errors": [{"row": each.row, "reason": each.reason} for each in listed],
+            "errors": [{"row": each.row, "reason": without_secrets(each.reason)} for each in listed],
         }
 
     def frame(self, body: bytes, allowed: Herds = None) -> dict[str, Any]:

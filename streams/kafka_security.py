@@ -1,9 +1,10 @@
 """How Kafka's clients and the broker prove who they are: TLS and SASL, set by HERDSTREAM_KAFKA_* variables."""
 
+import asyncio
 import contextlib
 import os
-import socket
 import ssl
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,6 +15,7 @@ from herdstream.streams.tls import client_context
 PREFIX = "HERDSTREAM_KAFKA_"
 MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
 HANDSHAKE_TIMEOUT_S = 5
+_CLOSING_WAIT_S = 0.2
 _SWITCHES = {"true": True, "1": True, "false": False, "0": False}
 
 
@@ -50,28 +52,38 @@ def _security() -> _Security:
 def check_broker(broker: str) -> None:
     """Fail now, and with the cause, on what the clients would only report as a timeout."""
     check_no_login(broker, "the broker's address", f"set {PREFIX}USERNAME and {PREFIX}PASSWORD")
-    tls = _security().tls
-    refusals = [_tls_refusal(address, tls) for address in broker.split(",")] if tls else []
-    if refusals and all(refusals):
-        raise HerdstreamError(refusals[0])
+    settings = client_settings(broker)
+    addresses = settings.pop("bootstrap_servers")
+    if settings["security_protocol"] != "PLAINTEXT":
+        # The caller's thread may have an event loop of its own, as in a notebook.
+        with ThreadPoolExecutor(1) as thread:
+            refusals = list(thread.map(lambda address: asyncio.run(_refusal(address, settings)), addresses))
+        if all(refusals):
+            raise HerdstreamError(refusals[0])
 
 
-def _tls_refusal(address: str, tls: ssl.SSLContext) -> str | None:
+async def _refusal(address: str, settings: dict[str, Any]) -> str | None:
+    """By Faust's client, which says why a connection failed."""
+    from aiokafka.conn import AIOKafkaConnection
+    from aiokafka.errors import BrokerResponseError, KafkaError
+
     host, _, port = address.rpartition(":")
-    host = host.strip("[]")
     # The clients wait for a broker that is not up yet, and report an address that is none.
-    with (
-        contextlib.suppress(OSError, ValueError, OverflowError),
-        socket.create_connection((host, int(port)), HANDSHAKE_TIMEOUT_S) as connection,
-    ):
+    with contextlib.suppress(OSError, KafkaError, ValueError, OverflowError):
+        connection = AIOKafkaConnection(host.strip("[]"), int(port), **settings)
         try:
-            tls.wrap_socket(connection, server_hostname=host.rstrip(".")).close()
+            await asyncio.wait_for(connection.connect(), HANDSHAKE_TIMEOUT_S)
         except ssl.SSLCertVerificationError as error:
             return f"the certificate of the Kafka broker at {address} is not trusted: {error.verify_message}"
         except (ssl.SSLError, ConnectionResetError) as error:
             return (
-                f"the Kafka broker at {address} refused TLS: {error}. If it has none, set {PREFIX}TLS=false"
+                f"the Kafka broker at {address} refused TLS: {error!r}. If it has none, set {PREFIX}TLS=false"
             )
+        except BrokerResponseError as error:
+            return f"the Kafka broker at {address} refused the login: {error}"
+        finally:
+            # The future is never done if the connection was never made.
+            await asyncio.wait([connection.close()], timeout=_CLOSING_WAIT_S)
     return None
 
 

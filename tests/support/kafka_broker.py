@@ -52,14 +52,16 @@ def _class_path():
 
 
 @contextmanager
-def kafka_broker(folder):
-    """Yields the broker's HOST:PORT."""
+def kafka_broker(folder, more_settings="", format_options=()):
+    """Yields the broker's HOST:PORT. `more_settings` win over SETTINGS, and may use its placeholders."""
     java = ["java", "-Xmx1g", "-XX:+UseSerialGC", "-cp", _class_path()]
     port = free_port()
     settings = folder / "server.properties"
-    settings.write_text(SETTINGS.format(port=port, controller_port=free_port(), folder=folder))
+    settings.write_text(
+        (SETTINGS + more_settings).format(port=port, controller_port=free_port(), folder=folder)
+    )
     formatting = ["kafka.tools.StorageTool", "format", "-t", "aGVyZHN0cmVhbS10ZXN0cw", "-c", settings]
-    subprocess.run([*java, *formatting], check=True, capture_output=True)
+    subprocess.run([*java, *formatting, *format_options], check=True, capture_output=True)
     with (folder / "broker.log").open("w") as log:
         process = subprocess.Popen([*java, "kafka.Kafka", settings], stdout=log, stderr=log)
     try:

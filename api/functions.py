@@ -44,6 +44,7 @@ def process(
     tables: Tables,
     data: Folder = DEFAULT_DIRECTORY,
     *,
+    replace: bool = False,
     jobs: int | None = 1,
     scheduler: str | None = None,
     on_progress: OnProgress = no_progress,
@@ -51,13 +52,19 @@ def process(
 ) -> "pd.DataFrame":
     """Archive files or data frames and run them through the engine.
 
+    With `replace`, they take the place of what the same files gave before, as when an option was wrong.
     Returns, by herd, how many rows each table of results got and how many observations got each flag.
     """
     from herdstream.streams.cores import Cores
     from herdstream.streams.processing import process_sources
 
     return process_sources(
-        Store(data), _sources(tables), read_options(reading), Cores(jobs, scheduler), on_progress
+        Store(data),
+        _sources(tables),
+        read_options(reading),
+        Cores(jobs, scheduler),
+        on_progress,
+        replace=replace,
     )
 
 

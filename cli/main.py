@@ -103,6 +103,7 @@ def simulate(
     gps_error_m: float = 1.5,
     acceleration_hz: Annotated[int, Option(help="0 for none.")] = 32,
     burst_interval_s: Annotated[int, Option(help="Between bursts of acceleration; 0 for continuous.")] = 0,
+    measurement_interval_s: Annotated[int, Option(help="Between field measurements; 0 for none.")] = 21_600,
     drift: Annotated[float | None, Option(help="The speed that the herd shares, in m/s.")] = None,
     correlation: Annotated[float | None, Option(help="Between two animals' random steps.")] = None,
     format: Literal["parquet", "csv"] = "parquet",
@@ -132,6 +133,9 @@ def inspect(
 def process(
     files: Files,
     data: Data = DATA,
+    replace: Annotated[
+        bool, Option("--replace", help="Read files again, in place of what they gave before.")
+    ] = False,
     jobs: Jobs = 1,
     scheduler: Scheduler = None,
     **reading: Unpack[Reading],
@@ -139,7 +143,7 @@ def process(
     """Archive files and run them through the engine."""
     with progress_bars() as on_progress:
         counts = functions.process(
-            files, data, jobs=jobs, scheduler=scheduler, on_progress=on_progress, **reading
+            files, data, replace=replace, jobs=jobs, scheduler=scheduler, on_progress=on_progress, **reading
         )
     print(printing.describe_counts(counts))
 

@@ -99,14 +99,28 @@ class Collar(NamedTuple):
     species: str | None
 
 
+class Import(msgspec.Struct, frozen=True, omit_defaults=True):
+    """One time that a file was archived."""
+
+    # Files with the same bytes are different animals where the id comes from the file's name.
+    first_animal: str
+    # Of the values as read, which options such as the time zone change.
+    checksum: int
+    # All its rows have this time of arrival, and lie in these spans of the archive's herds.
+    received_us: int
+    spans: list[Stale]
+    # A later import has replaced it, and its rows are passed over.
+    withdrawn: bool = False
+
+
 class Commit(msgspec.Struct, omit_defaults=True):
     format: int
     files: list[DataFile] = []
     position: Position | None = None
     stale: list[Stale] = []
     revision: Revision | None = None
-    # The files that this commit archives, by fingerprint, with the spans that they hold.
-    sources: dict[str, list[Stale]] = {}
+    # The files that this commit archives, by the hash of their bytes, each with all its imports so far.
+    sources: dict[str, list[Import]] = {}
     # Collars that are new under a herd of the archive, and the commit whose roster put the rows there.
     collars: dict[str, list[Collar]] = {}
     roster_number: int = 0
@@ -150,7 +164,7 @@ class Summary(msgspec.Struct):
     manifests: list[Manifest] = []
     herds: list[str] = []
     positions: dict[str, Position] = {}
-    sources: dict[str, list[Stale]] = {}
+    sources: dict[str, list[Import]] = {}
     collars: dict[str, list[Collar]] = {}
     roster_number: int = 0
     archive_from_us: dict[str, int] = {}

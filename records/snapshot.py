@@ -129,6 +129,15 @@ class Snapshot:
     def _filed_under(self) -> dict[str, set[str]]:
         return self.census.filed_under()
 
+    @cached_property
+    def _withdrawn_us(self) -> dict[str, list[int]]:
+        """By the archive's herd, the times of arrival of imports that have been replaced."""
+        found = defaultdict(list)
+        for each in chain.from_iterable(self.sources.values()):
+            for span in each.spans if each.withdrawn else ():
+                found[span.herd_id].append(each.received_us)
+        return dict(found)
+
     def collars_of(self, herd_id: str) -> int:
         """How many collars have ever given the herd rows."""
         timelines = (
@@ -214,6 +223,10 @@ class Snapshot:
             return None
         with self._open(piece.path) as file:
             rows = file.read_row_group(piece.index_in_file, use_threads=False)
+        if piece.table.startswith(archived("")) and (
+            withdrawn_us := self._withdrawn_us.get(piece.group.herd_id)
+        ):
+            rows = rows.filter(~np.isin(arrays.times_us(rows, "received_at"), withdrawn_us))
         if not hidden and span.start_us <= first_us and last_us < span.end_us:
             return rows
         times_us = arrays.times_us(rows)

@@ -22,8 +22,8 @@ class Feed(ABC):
     def __init__(self, name: str, ingest: Ingest) -> None:
         self.ingest = ingest
         self.closing = threading.Event()
-        self._name = name
-        self._failure: str | None = None
+        self.name = name
+        self.failure: str | None = None
         self._retry_s = FIRST_RETRY_S
         self._thread = threading.Thread(target=self._keep_following, name=name, daemon=True)
 
@@ -43,17 +43,17 @@ class Feed(ABC):
 
     def wait_after(self, error: Exception) -> None:
         """Report a failure, once however often it recurs, and pause before the next try."""
-        if str(error) != self._failure:
-            self._failure = str(error)
+        if str(error) != self.failure:
+            self.failure = str(error)
             unforeseen = None if isinstance(error, HerdstreamError | OSError) else error
-            log.error("%s: %s. Trying again.", self._name, error, exc_info=unforeseen)
+            log.error("%s: %s. Trying again.", self.name, error, exc_info=unforeseen)
         self.closing.wait(self._retry_s)
         self._retry_s = min(2 * self._retry_s, LONGEST_RETRY_S)
 
     def recovered(self) -> None:
-        if self._failure is not None:
-            log.info("%s is working again.", self._name)
-        self._failure, self._retry_s = None, FIRST_RETRY_S
+        if self.failure is not None:
+            log.info("%s is working again.", self.name)
+        self.failure, self._retry_s = None, FIRST_RETRY_S
 
     def close(self) -> None:
         self.closing.set()

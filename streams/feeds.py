@@ -1,6 +1,6 @@
 """The inputs that come to the service by themselves: MQTT, and JSON on a Kafka topic."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
 from herdstream.streams.feed_thread import Feed
@@ -9,7 +9,8 @@ from herdstream.streams.mqtt_feed import MqttFeed
 
 
 @contextmanager
-def running_feeds(ingest: Ingest, broker: str | None) -> Iterator[None]:
+def running_feeds(ingest: Ingest, broker: str | None) -> Iterator[Callable[[], dict[str, str]]]:
+    """Yields a function that gives the present failure of each input that has one."""
     feeds: list[Feed] = [MqttFeed(ingest)]
     if broker:
         from herdstream.streams.kafka_feed import KafkaFeed
@@ -19,4 +20,4 @@ def running_feeds(ingest: Ingest, broker: str | None) -> Iterator[None]:
         for feed in feeds:
             feed.start()
             running.callback(feed.close)
-        yield
+        yield lambda: {feed.name: failure for feed in feeds if (failure := feed.failure)}

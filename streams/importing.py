@@ -1,7 +1,6 @@
 """Files and data frames into the archive: all of them in one commit, or none."""
 
 import contextlib
-import hashlib
 import logging
 import tempfile
 from collections import defaultdict
@@ -16,9 +15,10 @@ import numpy as np
 from herdstream.models.units import DAY_US, END_US
 from herdstream.records import arrays
 from herdstream.records.collars import Census
-from herdstream.records.commits import FORMAT, Collar, Commit, Stale, merge_spans
+from herdstream.records.commits import FORMAT, Collar, Commit, Import, Stale, merge_spans
 from herdstream.records.draft import Draft
 from herdstream.records.errors import InputError
+from herdstream.records.fingerprints import ValuesChecksum, content_hash
 from herdstream.records.identity import collars_by_herd
 from herdstream.records.observations import NO_HERD, Observations
 from herdstream.records.reading import Reader, ReadOptions
@@ -67,11 +67,11 @@ def update_roster(store: Store, site: Roster | None, imported: Sequence[Deployme
 class _Import:
     """The rows of several sources on their way to one commit."""
 
-    def __init__(self, store: Store, allowed: Herds) -> None:
-        self.allowed = allowed
+    def __init__(self, store: Store, allowed: Herds, replace: bool) -> None:
+        self.allowed, self.replace = allowed, replace
         self.before = Snapshot(store)
         self.draft = Draft(store, sort_by_time=True)
-        self.sources: dict[str, list[Stale]] = {}
+        self.sources: dict[str, list[Import]] = {}
         self.collars: defaultdict[str, set[Collar]] = defaultdict(set)
         self.spans: list[Stale] = []
 
@@ -79,19 +79,23 @@ class _Import:
         """Returns notes on the source."""
         chunks = iter(reader)
         first = next(chunks, {})
-        fingerprint = _fingerprint(source, first)
-        known = self.before.sources.get(fingerprint, self.sources.get(fingerprint))
-        resolver = self.before.census.resolver
-        as_received: list[Stale] = []
+        content = content_hash(source)
+        imports = self.sources.get(content) or self._earlier_imports(content)
+        animal = min(
+            (table["animal_id"][0].as_py() for kind, table in first.items() if kind != "measurements"),
+            default="",
+        )
+        known = next((each for each in imports if each.first_animal == animal and not each.withdrawn), None)
+        resolver, received_us = self.before.census.resolver, now_us()
+        checksum = ValuesChecksum()
+        spans: list[Stale] = []
         for chunk in chain([first], chunks):
-            as_received += [
-                span for herd_id, tables in arrays.by_herd(chunk).items() for span in _spans(herd_id, tables)
-            ]
-            herds = resolver.route(arrays.stamp(confined(chunk, self.allowed, resolver), now_us()))
+            checksum.add(chunk)
+            herds = resolver.route(arrays.stamp(confined(chunk, self.allowed, resolver), received_us))
             for herd_id, collars in self.before.census.admit(collars_by_herd(herds)).items():
                 self.collars[herd_id] |= collars
             for herd_id, tables in herds.items():
-                self.spans += _spans(herd_id, tables)
+                spans += _spans(herd_id, tables)
                 for kind, table in tables.items() if known is None else ():
                     self.draft.add(archived(kind), herd_id, table)
             self.draft.spill()
@@ -100,25 +104,35 @@ class _Import:
             raise Forbidden(
                 "reference data can give any collar to any animal, so they need a token of every herd"
             )
-        # It does not depend on how the source was cut into chunks, nor on the day on which it is read.
-        outline = merge_spans(as_received, END_US // 2)
+        self.spans += spans
         notes = list(reader.notes)
-        if Stale(NO_HERD) in as_received and not resolver.roster.paddocks:
+        if Stale(NO_HERD) in spans and not resolver.roster.paddocks:
             notes.append(
                 "Measurements with a paddock and no herd teach no model until the site has paddocks."
             )
-        if any(self.before.census.retained(span) != span for span in outline):
+        if any(self.before.census.retained(span) != span for span in spans):
             notes.append("Rows from before what retention has deleted get no results.")
         if known is None:
-            self.sources[fingerprint] = outline
-        elif known == outline:
+            outline = merge_spans(spans, END_US // 2) + list({span for span in spans if span.is_empty})
+            self.sources[content] = [*imports, Import(animal, checksum.value(), received_us, outline)]
+        elif known.checksum == checksum.value():
             notes.append("It is already in the archive, and was not added again.")
         else:
             raise InputError(
-                f"{reader.name} is already in the archive, read with another time zone or herd. "
-                "Its rows would count twice: use a new data directory"
+                f"{reader.name} is already archived with other options, and its rows would count twice. "
+                "To put this reading in place of that one, give --replace to process"
             )
         return notes
+
+    def _earlier_imports(self, content: str) -> list[Import]:
+        imports = self.before.sources.get(content, [])
+        if not self.replace:
+            return imports
+        filed_under = self.before.census.filed_under()
+        for span in (span for each in imports if not each.withdrawn for span in each.spans):
+            herds = (herd_id for herd_id, filed in filed_under.items() if span.herd_id in filed)
+            self.spans += [Stale(herd_id, span.start_us, span.end_us) for herd_id in herds]
+        return [msgspec.structs.replace(each, withdrawn=True) for each in imports]
 
     def commit(self) -> None:
         marks = [msgspec.structs.replace(span, reclassify=True) for span in merge_spans(self.spans, 0)]
@@ -146,15 +160,18 @@ def import_sources(
     options: ReadOptions,
     on_progress: OnProgress,
     allowed: Herds = None,
+    *,
+    replace: bool = False,
 ) -> Imported:
     """Archive sources and mark their spans for recomputation. One that the archive holds is not added again.
 
-    If any row is not of the allowed herds, nothing is stored.
+    If any row is not of the allowed herds, nothing is stored. With `replace`, the rows that the
+    same files gave before are withdrawn.
     """
     if not sources:
         raise InputError("no files were given")
     update_roster(store, options.site.roster)
-    work = _Import(store, allowed)
+    work = _Import(store, allowed, replace)
     readers: list[Reader] = []
     deployments: list[Deployment] = []
     noted: defaultdict[str, list[str]] = defaultdict(list)
@@ -172,7 +189,7 @@ def import_sources(
     except Superseded:
         # The same file came by another way meanwhile.
         work.draft.discard()
-        return import_sources(store, sources, options, on_progress, allowed)
+        return import_sources(store, sources, options, on_progress, allowed, replace=replace)
     except Exception:
         work.draft.discard()
         raise
@@ -214,18 +231,3 @@ def _spans(herd_id: str, observations: Observations) -> Iterator[Stale]:
             era = np.searchsorted([soon_us, END_US], time_us, "right")
             parts = [time_us[era == each] for each in np.unique(era)]
         yield from (Stale(herd_id, int(part.min()), int(part.max()) + 1) for part in parts)
-
-
-def _fingerprint(source: Source, first_chunk: Observations) -> str:
-    """The content, and the first animal, whose id can come from the file's name."""
-    if isinstance(source, Path):
-        with source.open("rb") as file:
-            digest = hashlib.file_digest(file, "sha256")
-    else:
-        from pandas.util import hash_pandas_object
-
-        rows = hash_pandas_object(source, index=False).to_numpy()
-        digest = hashlib.sha256(rows.tobytes() + repr(list(source.columns)).encode())
-    animals = {table["animal_id"][0].as_py() for kind, table in first_chunk.items() if kind != "measurements"}
-    digest.update(min(animals, default="").encode())
-    return digest.hexdigest()

@@ -25,11 +25,17 @@ log = logging.getLogger(__name__)
 
 
 def process_sources(
-    store: Store, sources: Sequence[Source], options: ReadOptions, cores: Cores, on_progress: OnProgress
+    store: Store,
+    sources: Sequence[Source],
+    options: ReadOptions,
+    cores: Cores,
+    on_progress: OnProgress,
+    *,
+    replace: bool,
 ) -> pd.DataFrame:
     """Archive the sources, then recompute what they touch. Their own hours get the active model."""
     before = store.head()
-    import_sources(store, sources, options, on_progress)
+    import_sources(store, sources, options, on_progress, replace=replace)
     counts = _catch_up_and_count(store, before, cores, on_progress)
     _explain_missing_results(store, before, counts)
     return counts

@@ -6,7 +6,6 @@ import socket
 import subprocess
 import sys
 import threading
-from collections.abc import Callable
 from contextlib import ExitStack, closing
 
 import uvicorn
@@ -15,11 +14,10 @@ from herdstream.records.errors import HerdstreamError
 from herdstream.records.reading import ReadOptions
 from herdstream.records.store import Store
 from herdstream.streams.embedded import EmbeddedLog
-from herdstream.streams.feed_thread import Feed
+from herdstream.streams.feeds import running_feeds
 from herdstream.streams.fetching import running_fetchers
 from herdstream.streams.ingest import Ingest
 from herdstream.streams.log import Log
-from herdstream.streams.mqtt_feed import MqttFeed
 from herdstream.streams.tokens import ServiceTokens
 from herdstream.streams.warm_up import warm_up
 from herdstream.streams.web import create_app
@@ -50,19 +48,6 @@ class WorkerProcess:
     def close(self) -> None:
         self._closing.set()
         self._thread.join()
-
-
-def _start_feeds(running: ExitStack, ingest: Ingest, broker: str | None) -> Callable[[], dict[str, str]]:
-    """Returns a function that gives the present failure of each input that has one."""
-    feeds: list[Feed] = [MqttFeed(ingest)]
-    if broker:
-        from herdstream.streams.kafka_feed import KafkaFeed
-
-        feeds.append(KafkaFeed(ingest, broker))
-    for feed in feeds:
-        feed.start()
-        running.callback(feed.close)
-    return lambda: {feed._name: failure for feed in feeds if (failure := feed._failure)}
 
 
 def run_service(
@@ -96,7 +81,7 @@ def run_service(
         else:
             target = running.enter_context(closing(EmbeddedLog(store)))
         ingest = running.enter_context(closing(Ingest(store, target, options)))
-        input_failures = _start_feeds(running, ingest, broker)
+        input_failures = running.enter_context(running_feeds(ingest, broker))
         running.enter_context(running_fetchers(ingest))
         app = create_app(ingest, tokens, input_failures)
         url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"

@@ -132,3 +132,22 @@ def test_process_says_why_data_give_no_results(tmp_path, caplog):
     )
     assert "acceleration of herd 'cattle' gives no activity" in caplog.text
     assert "Herd 'herd' has measurements and no collars" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "right",
+    [{"acc_unit": "g"}, {"timezone": "Africa/Nairobi"}, {"herd": "north"}, {"crs": "EPSG:32633"}],
+    ids=lambda options: next(iter(options)),
+)
+def test_a_wrong_option_is_corrected_with_replace(right, tmp_path):
+    frame = shaking("a", np.arange(600) / 10).assign(x=5e5, y=5e6)
+    frame.assign(time=frame["time"].dt.tz_localize(None), acc_z=1.0).to_csv(tmp_path / "a.csv", index=False)
+    other = wandering(2, np.arange(100)).assign(herd_id="other")
+    herdstream.process([tmp_path / "a.csv", other], tmp_path / "corrected")
+    with pytest.raises(herdstream.InputError, match="--replace"):
+        herdstream.process(tmp_path / "a.csv", tmp_path / "corrected", **right)
+    herdstream.process(tmp_path / "a.csv", tmp_path / "corrected", replace=True, **right)
+    herdstream.compact(tmp_path / "corrected")
+    herdstream.recompute(tmp_path / "corrected")
+    herdstream.process([tmp_path / "a.csv", other], tmp_path / "right", **right)
+    assert_same_results(tmp_path / "corrected", tmp_path / "right")

@@ -27,6 +27,8 @@ from herdstream.streams.retention import plan_expiry
 
 # Files of fewer values than the first are joined into files of up to the second.
 SMALL_VALUES, JOINED_VALUES = 4_000_000, 12_000_000
+# A larger file than this waits until as much again has come, or each compaction would write all its rows anew.
+ALWAYS_JOINED_VALUES = 100_000
 MANIFEST_GROUPS = 20_000
 GRACE_S = 6 * 3600
 # A file that nothing lists after this long was left by a writer that died.
@@ -163,10 +165,10 @@ class _Compaction:
         run_values = 0
         for file in files:
             herds = {group.herd_id for group in file.groups}
-            values = file.columns * sum(group.rows for group in file.groups)
+            values = _values(file)
             is_small = values < SMALL_VALUES
             if run and (run_values + values > JOINED_VALUES if is_small else not herds.isdisjoint(run_herds)):
-                yield run
+                yield from _without_large_head(run)
                 run, run_herds, run_values = [], set(), 0
             if is_small:
                 run.append(file)
@@ -175,7 +177,7 @@ class _Compaction:
             else:
                 yield [file]
         if run:
-            yield run
+            yield from _without_large_head(run)
 
     def _join(self, run: list[DataFile]) -> list[DataFile]:
         table = run[0].table
@@ -196,6 +198,21 @@ class _Compaction:
         self.files_replaced += len(run)
         self.files_written += len(joined)
         return joined
+
+
+def _values(file: DataFile) -> int:
+    return file.columns * sum(group.rows for group in file.groups)
+
+
+def _without_large_head(run: list[DataFile]) -> Iterator[list[DataFile]]:
+    """Each leading file that outweighs all after it on its own, and then the rest together."""
+    later_values = sum(map(_values, run))
+    for place, file in enumerate(run):
+        later_values -= _values(file)
+        if _values(file) <= max(later_values, ALWAYS_JOINED_VALUES):
+            yield run[place:]
+            return
+        yield [file]
 
 
 def _collect(store: Store, summary: Summary, now_s: float) -> int:

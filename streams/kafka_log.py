@@ -86,9 +86,11 @@ class KafkaSender:
             metrics_enabled=False,
         )
         self._failure: str | None = None
-        self._trying_again = threading.Lock()
 
     def append(self, messages: Iterable[tuple[str, bytes]]) -> None:
+        # While the broker is away, only the ticks wait for it. Requests that waited too would pile up.
+        if failure := self._failure:
+            raise Unavailable(failure)
         self._send({"key": herd_id.encode(), "value": message} for herd_id, message in messages)
 
     def broadcast(self, message: bytes) -> dict[str, int]:
@@ -98,17 +100,6 @@ class KafkaSender:
         return {self.topics.partition_name(each.partition): each.offset for each in sent}
 
     def _send(self, records: Iterable[dict[str, Any]]) -> list[Any]:
-        """While the broker is away one caller at a time waits for it, and the others are refused at once."""
-        if not (failure := self._failure):
-            return self._send_and_wait(records)
-        if not self._trying_again.acquire(blocking=False):
-            raise Unavailable(failure)
-        try:
-            return self._send_and_wait(records)
-        finally:
-            self._trying_again.release()
-
-    def _send_and_wait(self, records: Iterable[dict[str, Any]]) -> list[Any]:
         try:
             sending = [self._producer.send(self.topics.log, **record) for record in records]
             sent = [each.get(2 * TIMEOUT_S) for each in sending]
@@ -117,8 +108,7 @@ class KafkaSender:
                 f"the Kafka broker at {self.topics.broker} did not take the message: {error}"
             )
             raise Unavailable(failure) from None
-        if sent:
-            self._failure = None
+        self._failure = None
         return sent
 
     def close(self) -> None:

@@ -91,15 +91,30 @@ def _recompute_marked(
     on_progress("Processing", 1.0)
 
 
+class Tidier:
+    """Compacts the store and sweeps it, each when it is due."""
+
+    def __init__(self, store: Store, now_s: float) -> None:
+        self._store = store
+        self._compacted_until, self._compacted_at_s = max(store.summary_numbers(), default=0), now_s
+        # The first compaction sweeps too, or a service that is restarted every day never would.
+        self._swept_at_s = now_s - SWEEP_AFTER_S
+
+    def tidy(self, head: int, retention: Retention, on_progress: OnProgress, now_s: float) -> None:
+        commits, waited_s = head - self._compacted_until, now_s - self._compacted_at_s
+        if commits >= COMPACT_AFTER_COMMITS or (commits and waited_s >= COMPACT_AFTER_S):
+            with sole_rewriter(self._store, on_progress):
+                compact(self._store, retention, on_progress, now_s)
+                if now_s - self._swept_at_s >= SWEEP_AFTER_S:
+                    delete_orphans(self._store, now_s)
+                    self._swept_at_s = now_s
+            self._compacted_until, self._compacted_at_s = max(self._store.summary_numbers()), now_s
+
+
 class Reviser:
     def __init__(self, store: Store, retention: Callable[[], Retention]) -> None:
-        self._retention = retention
-        self._compacted_at_s = time.monotonic()
-        # The first compaction sweeps too, or a service that is restarted every day never would.
-        self._swept_at_s = self._compacted_at_s - SWEEP_AFTER_S
-        self._compacted_until = max(store.summary_numbers(), default=0)
-        self._store = store
-        self._backlog = Backlog(store)
+        self._store, self._retention = store, retention
+        self._backlog, self._tidier = Backlog(store), Tidier(store, time.time())
         # Results rest on everything that was archived up to this commit.
         self.done_until = 0
         self.waiting = 0
@@ -118,7 +133,9 @@ class Reviser:
                 waiting = [number for number, _ in self._backlog.refresh()]
                 self.done_until, self.failure = min(waiting, default=self._backlog.read_until + 1) - 1, None
                 self.waiting = len(waiting)
-                self._tidy()
+                self._tidier.tidy(
+                    self._backlog.read_until, self._retention(), self._check_stopping, time.time()
+                )
                 rest_s = min(REST_RATIO * (time.monotonic() - started_s), MAX_REST_S)
             except _Stopping:
                 return
@@ -126,19 +143,6 @@ class Reviser:
                 is_foreseen = isinstance(error, HerdstreamError | OSError)
                 log.error("%s. It will be tried again.", error, exc_info=not is_foreseen)
                 self.failure, rest_s = str(error), backoff.next_s(time.monotonic())
-
-    def _tidy(self) -> None:
-        commits, waited_s = (
-            self._backlog.read_until - self._compacted_until,
-            time.monotonic() - self._compacted_at_s,
-        )
-        if commits >= COMPACT_AFTER_COMMITS or (commits and waited_s >= COMPACT_AFTER_S):
-            with sole_rewriter(self._store, self._check_stopping):
-                compact(self._store, self._retention(), self._check_stopping)
-                if time.monotonic() - self._swept_at_s >= SWEEP_AFTER_S:
-                    delete_orphans(self._store)
-                    self._swept_at_s = time.monotonic()
-            self._compacted_until, self._compacted_at_s = max(self._store.summary_numbers()), time.monotonic()
 
     def _check_stopping(self, stage: str, share: float) -> None:
         if self._stopping.is_set():

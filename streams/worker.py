@@ -26,6 +26,7 @@ from herdstream.records.store import Store
 from herdstream.streams.backoff import Backoff
 from herdstream.streams.kafka_log import Report, ensure_topics
 from herdstream.streams.kafka_security import faust_settings
+from herdstream.streams.log import Unavailable
 from herdstream.streams.log_throttle import throttle_logs
 from herdstream.streams.partition import Partition
 from herdstream.streams.warm_up import warm_up
@@ -68,6 +69,8 @@ class Worker:
             table_standby_replicas=0,
             broker_session_timeout=SESSION_TIMEOUT_S,
             broker_heartbeat_interval=1.0,
+            # A leader that has met a broker still starting up shares out no partitions, until it asks again.
+            consumer_metadata_max_age_ms=5000,
             # Frames are up to a megabyte each.
             stream_buffer_maxsize=64,
             stream_wait_empty=False,
@@ -175,14 +178,20 @@ class Worker:
                     await thread.call_thread(thread._ensure_consumer().commit, stored)
                     self._shown_offsets = stored
 
+    async def _work(self) -> None:
+        try:
+            await self._app.start()
+        except KafkaError as error:
+            raise Unavailable(f"cannot reach the Kafka broker at {self._topics.broker}: {error}") from None
+        await asyncio.gather(self._report(), self._rejoin_when_due())
+
     async def run(self, *, until_stdin_closes: bool) -> None:
         loop = asyncio.get_running_loop()
         for each in (signal.SIGINT, signal.SIGTERM):
             signal.signal(each, lambda *_: loop.call_soon_threadsafe(self._stopping.set))
         if until_stdin_closes:
             threading.Thread(target=self._stop_after_stdin, args=[loop], daemon=True).start()
-        await self._app.start()
-        endings = (self._stopping.wait(), self._app._crashed.wait(), self._report(), self._rejoin_when_due())
+        endings = (self._stopping.wait(), self._app._crashed.wait(), self._work())
         done, running = await asyncio.wait(
             map(asyncio.ensure_future, endings), return_when=asyncio.FIRST_COMPLETED
         )
@@ -192,7 +201,8 @@ class Worker:
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(self._app.stop(), 10)
         if failure := self._failure or self._app.crash_reason or done.pop().exception():
-            raise HerdstreamError(f"the worker has stopped: {failure!r}") from failure
+            cause = failure if isinstance(failure, HerdstreamError) else repr(failure)
+            raise HerdstreamError(f"the worker has stopped: {cause}") from failure
 
     def _stop_after_stdin(self, loop: asyncio.AbstractEventLoop) -> None:
         while os.read(sys.stdin.fileno(), 1024):

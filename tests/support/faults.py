@@ -14,6 +14,7 @@ from herdstream.records.results import archived
 from herdstream.records.snapshot import Snapshot
 from herdstream.records.store import Store
 from herdstream.streams.backlog import Backlog
+from herdstream.streams.checkpoints import Checkpoints
 from herdstream.streams.partition import PartitionState
 from herdstream.streams.progress import no_progress
 from herdstream.streams.reviser import catch_up
@@ -24,7 +25,15 @@ from support.tables import COMPARED, assert_same_results
 
 EITHER_WAY = ("kill_web", "stop_web", "damage_checkpoints", "kill_compaction", "kill_recomputation")
 EMBEDDED_FAULTS = (*EITHER_WAY, "pause_web")
-KAFKA_FAULTS = (*EITHER_WAY, "kill_worker", "pause_worker", "replace_worker", "kill_broker", "stop_broker")
+KAFKA_FAULTS = (
+    *EITHER_WAY,
+    "kill_worker",
+    "pause_worker",
+    "supersede_worker",
+    "replace_worker",
+    "kill_broker",
+    "stop_broker",
+)
 TABLES = (*COMPARED, "readings", "dead_letters")
 STEPS_PER_FAULT = 50
 
@@ -69,6 +78,13 @@ class Faults:
     def pause_worker(self):
         self._at_work(*self._cluster.workers).pause(SESSION_TIMEOUT_S + self._random.uniform(2, 5))
 
+    def supersede_worker(self):
+        """Claim a partition, as a worker does that stalled between being given it and taking it over."""
+        self._at_work(*self._cluster.workers)
+        census = Census(self._store).refreshed()
+        Checkpoints(self._store, self._random.choice(sorted(census.positions)), census)
+        self._cluster.ask("POST", "/v1/flush", timeout=0.5)
+
     def replace_worker(self):
         """One leaves the group in good order, and another joins."""
         self._restart(self._at_work(*self._cluster.workers), lambda worker: worker.stop())
@@ -99,7 +115,7 @@ class Faults:
 
         def check():
             self._cluster.ask("POST", "/v1/flush", timeout=0.5)
-            return checkpoints() - before
+            return None not in (now := checkpoints()) and now - before
 
         before = checkpoints()
         return check
@@ -209,6 +225,7 @@ def survive(folder, workers, names, seed, on_fault=lambda name: None):
         faults = Faults(running, seed)
         for name in names:
             faults.do(name)
+            load.raise_if_failed()
             on_fault(name)
         acknowledged = load.finish()
         running.flush()
@@ -220,7 +237,8 @@ def survive(folder, workers, names, seed, on_fault=lambda name: None):
         running.web.stop()
         rows = assert_stored_once(running.data, acknowledged, folder / "calm")
         output = running.output()
-        assert "Traceback" not in output
+        # uvicorn logs one for each request that is still waiting five seconds after a stop.
+        assert output.count("Traceback") == output.count("CancelledError: Task cancelled, timeout graceful")
     states = stored_states(running.data).values()
     return {
         **{f"{kind} acknowledged and stored once": count for kind, count in rows.items()},

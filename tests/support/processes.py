@@ -37,7 +37,8 @@ class Process:
         """Starts it again if the broker was away at its start. One that has been at work must not end by itself."""
         ended, said = self._popen.poll() is not None, self.said()
         if ended:
-            assert "cannot set up topics" in said, f"{self.log.stem} has ended by itself:\n{said[-4000:]}"
+            never_started = self._ready_words not in said and "the Kafka broker at" in said
+            assert never_started, f"{self.log.stem} has ended by itself:\n{said[-4000:]}"
             self.start()
         return not ended and self._ready_words in said
 

@@ -1,0 +1,209 @@
+"""How long after `kill -9` of a worker its herds give new results again.
+
+Herds send 32 Hz acceleration and 1 Hz GPS in real time, through a real broker, to workers that start from
+the state of a herd that has run for a whole look-back. The kill comes at the worst moment: when one of the
+worker's partitions is about to commit, and so has the most to read again.
+"""
+
+import argparse
+import os
+import re
+import sys
+import tempfile
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import replace
+from datetime import timedelta
+from pathlib import Path
+
+import msgspec
+from kafka.partitioner import murmur2
+from stream import train
+
+from herdstream.models.units import MINUTE_US, SECOND_US
+from herdstream.offline.simulator import Scenario, simulate_chunks
+from herdstream.records import arrays, messages
+from herdstream.records.checkpoint import dump_state
+from herdstream.records.collars import Census
+from herdstream.records.commits import FORMAT, Commit
+from herdstream.records.draft import Draft
+from herdstream.records.registry import Registry
+from herdstream.records.store import Store
+from herdstream.streams.activity_model import load_activity_model
+from herdstream.streams.checkpoints import Checkpoints
+from herdstream.streams.commit_schedule import USUAL_INTERVAL_S
+from herdstream.streams.engine import HerdEngine
+from herdstream.streams.ingest import TICK_INTERVAL_S
+from herdstream.streams.kafka_log import KafkaLog
+from herdstream.streams.log import now_us
+from herdstream.streams.marks import look_back_us
+from herdstream.streams.partition import PartitionState
+from herdstream.streams.service import RESTART_DELAY_S
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+from support.processes import Broker, Cluster
+from support.service import eventually
+
+HERD_SIZE, FRAME_S, TARGET_S = 100, 3, 30
+LONGEST_RUN_S, WARM_ACCELERATION_S, WARM_CHUNK_S = 400, 300, 300
+CAUGHT_UP_S = 2
+
+
+def one_herd(model):
+    """A warmed engine, and the frames that follow. Every herd is a copy of it under another name."""
+    warm_s = (look_back_us(MINUTE_US) // SECOND_US // 3600 + 1) * 3600 + 1800
+    tracks = Scenario(HERD_SIZE, (warm_s + LONGEST_RUN_S) / 3600, seed=1, acceleration_hz=0)
+    motion = Scenario(
+        HERD_SIZE,
+        (WARM_ACCELERATION_S + LONGEST_RUN_S) / 3600,
+        seed=1,
+        start=tracks.start + timedelta(seconds=warm_s - WARM_ACCELERATION_S),
+    )
+    live_from_us = (tracks.start_s + warm_s) * SECOND_US
+    # The data lag the clock by a constant, which costs no waiting.
+    shift_us = now_us() - live_from_us
+    samples = {chunk.end_us: chunk.observations["samples"] for chunk in simulate_chunks(motion, WARM_CHUNK_S)}
+    engine, frames = HerdEngine(next(iter(samples.values()))["herd_id"][0].as_py()), []
+    for chunk in simulate_chunks(tracks, WARM_CHUNK_S):
+        tables = {"fixes": chunk.observations["fixes"]}
+        tables |= {"samples": samples.pop(chunk.end_us)} if chunk.end_us in samples else {}
+        if chunk.end_us <= live_from_us:
+            engine.observe(arrays.stamp(tables, chunk.end_us + shift_us), played=False)
+            engine.tick(chunk.end_us + shift_us, model)
+            continue
+        start_us = live_from_us + len(frames) * FRAME_S * SECOND_US
+        cuts_us = range(start_us + FRAME_S * SECOND_US, chunk.end_us, FRAME_S * SECOND_US)
+        for part in arrays.cut_in_time(tables, cuts_us):
+            (frame,) = messages.pack(engine.herd_id, arrays.by_herd(part)[engine.herd_id], 0)
+            frames.append(messages.decode(frame))
+    assert len(engine.members.ids) == HERD_SIZE
+    return engine, frames
+
+
+def store_warm_state(store, log, engine, herd_ids, models):
+    """Returns the bytes of all checkpoints."""
+    size_bytes = 0
+    for number, (name, offset) in enumerate(sorted_by_number(log.broadcast(tick(models)))):
+        engines = {
+            herd_id: replace(engine, herd_id=herd_id)
+            for herd_id in herd_ids
+            if (murmur2(herd_id.encode()) & 0x7FFFFFFF) % log.partitions == number
+        }
+        state = dump_state(PartitionState(engines, models=models, activity_version=models["activity"]))
+        Checkpoints(store, name, Census(store).refreshed()).save(
+            Draft(store), Commit(FORMAT), offset + 1, state
+        )
+        size_bytes += len(state)
+    return size_bytes
+
+
+def sorted_by_number(by_partition):
+    return sorted(by_partition.items(), key=lambda each: int(each[0].rpartition("/")[2]))
+
+
+def tick(models):
+    return messages.encode(messages.Tick(clock_us=now_us(), models=models))
+
+
+def send_in_real_time(log, frames, herd_ids, models, stopping):
+    """Returns how far the sending ever fell behind."""
+    ticks, due_s, behind_s = round(FRAME_S / TICK_INTERVAL_S), time.monotonic(), 0.0
+    for frame in frames:
+        for first in range(ticks):
+            due_s += TICK_INTERVAL_S
+            if stopping.wait(due_s - time.monotonic()):
+                return behind_s
+            behind_s = max(behind_s, time.monotonic() - due_s)
+            log.append(
+                (each, messages.encode(msgspec.structs.replace(frame, herd_id=each, received_us=now_us())))
+                for each in herd_ids[first::ticks]
+            )
+            log.broadcast(tick(models))
+    raise AssertionError("the data ran out")
+
+
+def is_caught_up(log):
+    lags_us = [now_us() - status.clock_us for status in log.statuses().values()]
+    return len(lags_us) == log.partitions and max(lags_us) < CAUGHT_UP_S * SECOND_US
+
+
+def windows(status):
+    return status.counts.get("results", {}).get("activity", 0)
+
+
+def oldest_commit_s(log, names):
+    return time.time() - min(log.statuses()[name].stored_at_s for name in names)
+
+
+def kill_and_time(cluster, log, models):
+    victim = cluster.workers[0]
+    numbers = re.findall(r"Working on partitions (.*)\.", victim.said())[-1].split(", ")
+    names = [log.topics.partition_name(number) for number in numbers]
+    eventually(lambda: oldest_commit_s(log, names) > USUAL_INTERVAL_S - 2, 180)
+    age_s = oldest_commit_s(log, names)
+    victim.kill()
+    killed_s, before, ends = time.monotonic(), log.statuses(), log.broadcast(tick(models))
+    if len(cluster.workers) == 1:
+        time.sleep(RESTART_DELAY_S)
+        victim.start()
+    flowing_s = {}
+
+    def all_flow():
+        for name in set(names) - flowing_s.keys():
+            status = log.statuses()[name]
+            if status.offset > ends[name] and windows(status) > windows(before[name]):
+                flowing_s[name] = time.monotonic() - killed_s
+        return len(flowing_s) == len(names)
+
+    eventually(all_flow, 150)
+    first_s, last_s = min(flowing_s.values()), max(flowing_s.values())
+    print(f"  killed the worker of {len(names)} partitions, {age_s:.0f} s after the oldest of their commits")
+    print(
+        f"  new results after {first_s:.1f} s in the first, and {last_s:.1f} s in all (target {TARGET_S} s)"
+    )
+    eventually(lambda: is_caught_up(log), 150)
+    print(f"  every partition within {CAUGHT_UP_S} s of the clock after {time.monotonic() - killed_s:.1f} s")
+
+
+def run(cluster, collars, workers):
+    models = train(cluster.folder)
+    store = Store(cluster.data)
+    engine, frames = one_herd(load_activity_model(Registry(store), models["activity"]))
+    herd_ids = [f"simulated-{number}" for number in range(collars // HERD_SIZE)]
+    cluster.broker = Broker(cluster.folder / "kafka")
+    eventually(cluster.broker.is_ready)
+    stopping = threading.Event()
+    with closing(KafkaLog(cluster.broker.address, store.id)) as log, ThreadPoolExecutor(1) as sender:
+        size_bytes = store_warm_state(store, log, engine, herd_ids, models)
+        print(
+            f"{collars:,} collars, {workers} workers, {size_bytes / collars / 1000:.0f} kB of state a collar"
+        )
+        cluster.workers = [cluster.spawn_worker() for _ in range(workers)]
+        eventually(lambda: all(worker.is_ready() for worker in cluster.workers))
+        sending = sender.submit(send_in_real_time, log, frames, herd_ids, models, stopping)
+        try:
+            eventually(lambda: is_caught_up(log))
+            kill_and_time(cluster, log, models)
+        except BaseException:
+            print(cluster.output(), file=sys.stderr)
+            raise
+        finally:
+            stopping.set()
+        flagged = [status.counts["flagged"] for status in log.statuses().values()]
+        assert not any(flagged), f"rows were left out of the maths: {flagged}"
+        print(f"  the sender was at most {sending.result():.1f} s behind real time")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--collars", type=int, default=10_000)
+    parser.add_argument("--workers", type=int, default=2, help="a lone one is started again, as `serve` does")
+    given = parser.parse_args()
+    with (
+        tempfile.TemporaryDirectory() as temporary,
+        closing(Cluster(Path(temporary), Path(temporary) / "data")) as processes,
+    ):
+        os.environ["HERDSTREAM_TOPIC_PREFIX"] = processes.topic_prefix
+        run(processes, given.collars, given.workers)

@@ -68,7 +68,9 @@ def test_the_command_takes_the_same_filters_and_leaves_out_the_end(data):
 def test_only_the_files_of_the_herd_and_span_are_read(data, monkeypatch):
     load, loaded = Snapshot.load, []
     monkeypatch.setattr(
-        Snapshot, "load", lambda *given: loaded.append(given[1].group.herd_id) or load(*given)
+        Snapshot,
+        "load",
+        lambda *given, **named: loaded.append(given[1].group.herd_id) or load(*given, **named),
     )
     herdstream.export("fixes", data, herd=["north", "west"])
     herdstream.export("fixes", data, herd="south", start="2025-01-01")

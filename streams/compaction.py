@@ -17,9 +17,10 @@ from herdstream.records import arrays
 from herdstream.records.commits import FORMAT, Commit, DataFile, Manifest, Summary
 from herdstream.records.draft import Draft
 from herdstream.records.files import unique_name
+from herdstream.records.merging import Parts, pieces_of, standing_rows
 from herdstream.records.results import result
 from herdstream.records.site import Retention
-from herdstream.records.snapshot import ALL_TIME, Parts, Snapshot, Span, pieces_of, standing_rows
+from herdstream.records.snapshot import ALL_TIME, Snapshot, Span
 from herdstream.records.store import Store, commit_path, roster_path, summary_path
 from herdstream.streams.backlog import Backlog
 from herdstream.streams.progress import OnProgress, RowProgress

@@ -7,7 +7,6 @@ import pandas as pd
 import pytest
 
 import herdstream
-from herdstream.records import snapshot
 from herdstream.records.store import Store
 from support.tables import START, assert_same, assert_same_results, at, shaking, wandering
 
@@ -46,7 +45,7 @@ def test_recomputing_a_span_gives_the_same_rows(tmp_path):
 def test_files_in_any_order_and_small_slices_change_nothing(tmp_path, monkeypatch):
     frame, _ = collars(15, 200)
     herdstream.process(frame, tmp_path / "whole")
-    monkeypatch.setattr(snapshot, "SLICE_ROWS", 500)
+    monkeypatch.setattr("herdstream.records.merging.SLICE_ROWS", 500)
     monkeypatch.setattr("herdstream.records.draft.GROUP_ROWS", 300)
     monkeypatch.setattr("herdstream.records.draft.SPILL_VALUES", 1)
     shuffled = frame.sample(frac=1, random_state=0)

@@ -161,7 +161,7 @@ def stored_bytes(data, title, scenario, commit_s):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--days", type=int, default=30)
-    parser.add_argument("--commit-s", type=int, default=300, help="a divisor of 3600; the service's is 60")
+    parser.add_argument("--commit-s", type=int, default=600, help="a divisor of 3600; the service's is 60")
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)

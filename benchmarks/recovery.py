@@ -22,6 +22,7 @@ import msgspec
 from kafka.partitioner import murmur2
 from stream import train
 
+from herdstream.models.resampling import WINDOW_US
 from herdstream.models.units import MINUTE_US, SECOND_US
 from herdstream.offline.simulator import Scenario, simulate_chunks
 from herdstream.records import arrays, messages
@@ -182,6 +183,7 @@ def run(cluster, collars, workers):
         )
         cluster.workers = [cluster.spawn_worker() for _ in range(workers)]
         eventually(lambda: all(worker.is_ready() for worker in cluster.workers))
+        started_s = time.monotonic()
         sending = sender.submit(send_in_real_time, log, frames, herd_ids, models, stopping)
         try:
             eventually(lambda: is_caught_up(log))
@@ -191,8 +193,11 @@ def run(cluster, collars, workers):
             raise
         finally:
             stopping.set()
+        sent_s = time.monotonic() - started_s
         flagged = [status.counts["flagged"] for status in log.statuses().values()]
         assert not any(flagged), f"rows were left out of the maths: {flagged}"
+        seconds = sum(map(windows, log.statuses().values())) * WINDOW_US / SECOND_US / collars
+        print(f"  activity covers {seconds:.0f} s a collar, of the {sent_s:.0f} s that were sent")
         print(f"  the sender was at most {sending.result():.1f} s behind real time")
 
 

@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 PARTITIONS = 12
 TIMEOUT_S = 15
 SILENT_WORKER_S = 30
+LONGEST_RECONNECT_WAIT_MS = 2000
 
 
 class Report(msgspec.Struct):
@@ -82,7 +83,7 @@ class KafkaSender:
             max_block_ms=TIMEOUT_S * 1000,
             request_timeout_ms=TIMEOUT_S * 500,
             delivery_timeout_ms=TIMEOUT_S * 1000,
-            reconnect_backoff_max_ms=2000,
+            reconnect_backoff_max_ms=LONGEST_RECONNECT_WAIT_MS,
             metrics_enabled=False,
         )
         self._failure: str | None = None
@@ -131,7 +132,11 @@ class KafkaLog(KafkaSender):
     def _listen(self) -> None:
         while not self._closing.is_set():
             try:
-                consumer = KafkaConsumer(self.topics.status, **client_settings(self.topics.broker))
+                consumer = KafkaConsumer(
+                    self.topics.status,
+                    **client_settings(self.topics.broker),
+                    reconnect_backoff_max_ms=LONGEST_RECONNECT_WAIT_MS,
+                )
                 with contextlib.closing(consumer):
                     while not self._closing.is_set():
                         for records in consumer.poll(timeout_ms=500).values():

@@ -22,7 +22,7 @@ def write_fixes(path, gigabytes):
     with path.open("wb") as file:
         for animal in range(ANIMALS):
             lon, lat = np.round(
-                np.cumsum(random.normal(0, 2e-6, (2, seconds)), axis=1) + [[136.8], [-21.3]], 7
+                np.cumsum(random.normal(0, 2e-6, (2, seconds)), axis=1) + np.c_[136.8, -21.3].T, 7
             )
             table = pa.table(
                 {

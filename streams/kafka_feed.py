@@ -49,3 +49,9 @@ class KafkaFeed(Feed):
             )
             consumer.commit(timeout_ms=TIMEOUT_S * 1000)
             self.recovered()
+        elif (
+            self.failure
+            and (assigned := consumer.assignment())
+            and consumer.end_offsets(list(assigned)) == {each: consumer.position(each) for each in assigned}
+        ):
+            self.recovered()

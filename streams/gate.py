@@ -1,5 +1,6 @@
 """Stands before every route. One that does not say who may use it, with `open_to`, is closed to all."""
 
+import asyncio
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, TypeVar
 
@@ -106,6 +107,12 @@ class Gate:
         except* _Revoked:
             if not has_replied:
                 await _unauthorised()(scope, receive, send)
+        except* asyncio.CancelledError:
+            # The server cancels requests that are still waiting some seconds after it is told to stop.
+            if not has_replied:
+                await JSONResponse({"detail": "the service is stopping"}, 503, RETRY_AFTER)(
+                    scope, receive, send
+                )
 
 
 def _unauthorised() -> Response:

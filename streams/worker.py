@@ -210,6 +210,12 @@ class Worker:
         loop.call_soon_threadsafe(self._stopping.set)
 
 
+def _report_unless_cancelled(failure: threading.ExceptHookArgs) -> None:
+    """aiokafka lets a cancellation out of Faust's consumer thread when it is stopped while the broker is away."""
+    if not isinstance(failure.exc_value, asyncio.CancelledError):
+        threading.__excepthook__(failure)
+
+
 def run_worker(store: Store, broker: str, *, until_stdin_closes: bool = False) -> None:
     """Work until a signal comes. `until_stdin_closes` ties the worker's life to the process that started it."""
 
@@ -219,4 +225,5 @@ def run_worker(store: Store, broker: str, *, until_stdin_closes: bool = False) -
         warm_up()
         await worker.run(until_stdin_closes=until_stdin_closes)
 
+    threading.excepthook = _report_unless_cancelled
     asyncio.run(start())

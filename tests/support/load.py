@@ -83,8 +83,7 @@ class Load:
             self._replies[herd_id][status] += 1
             if status == 200:
                 return
-            # 500 is uvicorn's answer to a request that is still waiting five seconds after a stop.
-            assert status in (None, 429, 500, 503), reply.text
+            assert status in (None, 429, 503), reply.text
             assert time.monotonic() < deadline_s and not self._abandoned.wait(0.5), "never acknowledged"
 
     def raise_if_failed(self):

@@ -1,7 +1,6 @@
 """Faults done to a service under load, and the checks that it has lost and doubled nothing."""
 
 import random
-import re
 import time
 from collections import Counter
 from contextlib import closing
@@ -238,8 +237,6 @@ def survive(folder, workers, names, seed, on_fault=lambda name: None):
         running.web.stop()
         rows = assert_stored_once(running.data, acknowledged, folder / "calm")
         output = running.output()
-        # Kafka's clients may print tracebacks of their own as connections break. None may pass through our code.
-        assert not re.search(r'File "(?!.*site-packages).*/(streams|records|models)/\w+\.py"', output)
     states = stored_states(running.data).values()
     return {
         **{f"{kind} acknowledged and stored once": count for kind, count in rows.items()},

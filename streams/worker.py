@@ -200,7 +200,8 @@ class Worker:
         await self._hand_over()
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(self._app.stop(), 10)
-        if failure := self._failure or self._app.crash_reason or done.pop().exception():
+        raised = [error for task in done if (error := task.exception())]
+        if failure := self._failure or next(iter(raised), self._app.crash_reason):
             cause = failure if isinstance(failure, HerdstreamError) else repr(failure)
             raise HerdstreamError(f"the worker has stopped: {cause}") from failure
 

@@ -1,9 +1,11 @@
 """Streaming biologging. Each command is a function here, and `herdstream.models` holds the maths."""
 
+from herdstream.activity import fit_activity
 from herdstream.exports import export
-from herdstream.functions import fit_activity, inspect, process, recompute, send, serve, simulate, worker
+from herdstream.functions import inspect, process, recompute, send, serve, worker
 from herdstream.records.errors import HerdstreamError, InputError
 from herdstream.refitting import refit
+from herdstream.simulating import simulate
 from herdstream.tokens import create_token, list_tokens, revoke_token
 from herdstream.upkeep import backup, compact, restore
 

@@ -1,12 +1,11 @@
 """The commands as Python functions. Each imports its job when it is called."""
 
-import os
-from collections.abc import Sequence
 from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
+from herdstream.arguments import Folder, Table, Tables, sources_of
 from herdstream.records.errors import InputError
 from herdstream.records.read_options import Reading, read_options
 from herdstream.records.store import DEFAULT_DIRECTORY, Store
@@ -15,17 +14,6 @@ from herdstream.streams.progress import OnProgress, RowProgress, no_progress
 
 if TYPE_CHECKING:
     import pandas as pd
-
-    from herdstream.streams.importing import Source
-
-Folder: TypeAlias = Path | str
-Table: TypeAlias = "Path | str | pd.DataFrame"
-Tables: TypeAlias = "Table | Sequence[Table]"
-
-
-def _sources(tables: Tables) -> "list[Source]":
-    several: Sequence[Any] = tables if isinstance(tables, list | tuple) else [tables]
-    return [Path(table) if isinstance(table, str | os.PathLike) else table for table in several]
 
 
 def _service_store(data: Folder, broker: str | None) -> Store:
@@ -60,7 +48,7 @@ def process(
 
     return process_sources(
         Store(data),
-        _sources(tables),
+        sources_of(tables),
         read_options(reading),
         Cores(jobs, scheduler),
         on_progress,
@@ -109,49 +97,7 @@ def inspect(
     """What a file or data frame holds, what was assumed, and what would be flagged."""
     from herdstream.offline.inspection import inspect_source
 
-    return inspect_source(_sources(table)[0], read_options(reading), on_progress)
-
-
-def fit_activity(
-    tables: Tables = (),
-    data: Folder = DEFAULT_DIRECTORY,
-    *,
-    publish: bool = False,
-    seed: int = 0,
-    jobs: int | None = None,
-    scheduler: str | None = None,
-    on_progress: OnProgress = no_progress,
-    **reading: Unpack[Reading],
-) -> dict[str, Any]:
-    """Train a classifier on labelled tables, or else on the archive. Returns its version and held-out scores."""
-    from herdstream.offline import fit_activity as job
-    from herdstream.records.snapshot import Snapshot
-    from herdstream.streams.cores import Cores
-    from herdstream.streams.importing import staged
-
-    sources, options = _sources(tables), read_options(reading)
-    if not sources:
-        store = Store(data, create=False)
-        return job.fit_activity(
-            Snapshot(store),
-            ["archive"],
-            store,
-            publish=publish,
-            seed=seed,
-            cores=Cores(jobs, scheduler),
-            on_progress=on_progress,
-        )
-    names = [source.name if isinstance(source, Path) else "data frame" for source in sources]
-    with staged(sources, options, on_progress) as (snapshot, _):
-        return job.fit_activity(
-            snapshot,
-            names,
-            Store(data),
-            publish=publish,
-            seed=seed,
-            cores=Cores(jobs, scheduler),
-            on_progress=on_progress,
-        )
+    return inspect_source(sources_of(table)[0], read_options(reading), on_progress)
 
 
 def send(
@@ -183,7 +129,7 @@ def send(
         check_broker(to.removeprefix("kafka://"))
     with (
         closing(connect(to, token)) as target,
-        staged(_sources(tables), read_options(reading), on_progress) as (snapshot, _),
+        staged(sources_of(tables), read_options(reading), on_progress) as (snapshot, _),
     ):
         rows = sum(piece.group.rows for piece in snapshot.archive_pieces())
         play(snapshot, target, speed, RowProgress(on_progress, "Sending", rows).add)
@@ -192,21 +138,6 @@ def send(
             target.wait_until_stored()
             on_progress("Waiting for results", 1.0)
     return rows
-
-
-def simulate(
-    out: Folder,
-    *,
-    format: Literal["parquet", "csv"] = "parquet",
-    on_progress: OnProgress = no_progress,
-    **scenario: Any,
-) -> list[Path]:
-    """Write a simulated farm's tables and their truth. The settings are those of docs/simulator.md."""
-    from herdstream.offline.simulator import Scenario, write_simulation
-
-    return write_simulation(
-        Scenario(**scenario), Path(out), format, lambda share: on_progress("Simulating", share)
-    )
 
 
 def serve(

@@ -5,16 +5,16 @@ import os
 import sys
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated, Literal, Unpack
+from typing import Annotated, Unpack
 
 import typer
-from typer import Argument, Option
+from typer import Option
 
 from herdstream import functions
-from herdstream.cli import printing, tokens, upkeep
+from herdstream.cli import activity, demo, printing, simulate, tokens, upkeep
 from herdstream.cli.console import progress_bars, start_logging
 from herdstream.cli.export import export
-from herdstream.cli.options import DATA, Data, Files, Jobs, Json, OneHerd, Scheduler, Seed
+from herdstream.cli.options import DATA, Data, Files, Jobs, Json, OneHerd, Scheduler
 from herdstream.cli.reading_options import reads_tables
 from herdstream.cli.refit import refit
 from herdstream.records.errors import HerdstreamError
@@ -30,19 +30,7 @@ app = typer.Typer(
 fit = typer.Typer(help="Fit a model, from files or else from the archive.", no_args_is_help=True)
 app.add_typer(fit, name="fit")
 app.add_typer(tokens.app, name="tokens")
-
-
-@app.command()
-def demo(
-    animals: Annotated[int, Option(min=3, max=500)] = 24,
-    speed: Annotated[int, Option(min=1, max=3600, help="A multiple of real time.")] = 60,
-    seconds: Annotated[float | None, Option(min=0, help="Stop after this long, not at Ctrl-C.")] = None,
-    seed: Seed = 0,
-) -> None:
-    """Watch a simulated farm, live."""
-    from herdstream.cli.demo_view import show_demo
-
-    show_demo(animals, speed, seconds, seed)
+app.command("demo")(demo.command)
 
 
 @app.command()
@@ -89,30 +77,6 @@ def send(
     with progress_bars() as on_progress:
         rows = functions.send(files, to, speed=speed, token=token, on_progress=on_progress, **reading)
     print(f"Sent {rows:,} observations.")
-
-
-@app.command()
-def simulate(
-    out: Annotated[Path, Option(help="The folder for the tables.")],
-    animals: int = 20,
-    hours: float = 1.0,
-    herds: int = 1,
-    seed: Seed = 0,
-    fix_interval_s: int = 1,
-    fix_loss: Annotated[float, Option(help="The share of fixes that are lost.")] = 0.0,
-    gps_error_m: float = 1.5,
-    acceleration_hz: Annotated[int, Option(help="0 for none.")] = 32,
-    burst_interval_s: Annotated[int, Option(help="Between bursts of acceleration; 0 for continuous.")] = 0,
-    measurement_interval_s: Annotated[int, Option(help="Between field measurements; 0 for none.")] = 21_600,
-    drift: Annotated[float | None, Option(help="The speed that the herd shares, in m/s.")] = None,
-    correlation: Annotated[float | None, Option(help="Between two animals' random steps.")] = None,
-    format: Literal["parquet", "csv"] = "parquet",
-) -> None:
-    """Write a simulated farm's tables, with their truth."""
-    settings = dict(locals())
-    with progress_bars() as on_progress:
-        paths = functions.simulate(on_progress=on_progress, **settings)
-    print(*paths, sep="\n")
 
 
 @app.command()
@@ -183,39 +147,10 @@ def recompute(
     print(printing.describe_counts(counts))
 
 
+app.command("simulate")(simulate.command)
+fit.command("activity")(activity.command)
 for command in (export, refit, upkeep.backup, upkeep.restore, upkeep.compact):
     app.command()(command)
-
-
-@fit.command()
-@reads_tables
-def activity(
-    files: Annotated[
-        list[Path] | None, Argument(help="Tables of acceleration with a column activity.")
-    ] = None,
-    data: Data = DATA,
-    jobs: Jobs = None,
-    scheduler: Scheduler = None,
-    publish: Annotated[
-        bool, Option("--publish", help="Make it the active model, also in a running service.")
-    ] = False,
-    seed: Seed = 0,
-    as_json: Json = False,
-    **reading: Unpack[Reading],
-) -> None:
-    """Train an activity classifier on labelled acceleration."""
-    with progress_bars() as on_progress:
-        fitted = functions.fit_activity(
-            files or [],
-            data,
-            publish=publish,
-            seed=seed,
-            jobs=jobs,
-            scheduler=scheduler,
-            on_progress=on_progress,
-            **reading,
-        )
-    print(json.dumps(fitted, indent=2) if as_json else printing.describe_activity_fit(fitted))
 
 
 def main() -> None:

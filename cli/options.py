@@ -20,3 +20,7 @@ Jobs = Annotated[int | None, Option(min=1, help="Processes to spread over.")]
 Scheduler = Annotated[
     str | None, Option(metavar="ADDRESS", help="Spread over this Dask scheduler's workers.")
 ]
+Out = Annotated[
+    Path | None, Option(metavar="DIR", help="Write a report here: a page with plots, and its tables as CSV.")
+]
+Publish = Annotated[bool, Option("--publish", help="Make it the active model, also in a running service.")]

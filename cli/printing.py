@@ -54,19 +54,3 @@ def describe_inspection(found: dict[str, Any]) -> str:
         "Flagged": _counts(found["flagged"]),
     }
     return "\n".join(f"{name:<14}{fact}" for name, fact in facts.items() if fact)
-
-
-def describe_activity_fit(fit: dict[str, Any]) -> str:
-    width = max(map(len, fit["recall"]))
-    state = "published" if fit["published"] else "saved; --publish makes a model the active one"
-    return "\n".join(
-        [
-            f"{fit['version']} is {state}.",
-            *["It learnt from simulated animals, and is used on simulated herds alone."] * fit["simulated"],
-            f"Mean recall on held-out {fit['held_out']}s: {fit['mean_recall']:.3f}",
-            *(
-                f"  {name:<{width}}  {recall:.3f}  of {fit['windows'][name]:,} windows"
-                for name, recall in fit["recall"].items()
-            ),
-        ]
-    )

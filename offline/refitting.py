@@ -10,7 +10,8 @@ import msgspec
 from herdstream.offline.fit_activity import fit_activity
 from herdstream.records.commits import FORMAT
 from herdstream.records.errors import HerdstreamError
-from herdstream.records.site import RefitJob, Site
+from herdstream.records.site import Site
+from herdstream.records.site_refit import RefitJob
 from herdstream.records.site_sources import duration_s
 from herdstream.records.snapshot import Snapshot
 from herdstream.records.store import Store
@@ -40,7 +41,7 @@ _FITS: dict[str, Callable[[Store, bool], str]] = {"activity": _refit_activity}
 
 
 def _scheduled(site: Site) -> dict[str, RefitJob]:
-    return {kind: job for kind, job in msgspec.structs.asdict(site.refit).items() if job}
+    return site.refit
 
 
 def announce(site: Site) -> None:

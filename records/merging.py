@@ -104,6 +104,8 @@ def standing_rows(table: str, parts: Parts) -> pa.Table:
     elif key:
         age = -age
     names = [name for name in ("variable", "animal_id", "herd_id") if name in rows.column_names]
+    if table == "alerts":
+        names = ["alert_id", "herd_id"]
     columns = [*(_sort_codes(arrays.single(rows[name])) for name in names), arrays.times_us(rows)]
     if table == "readings":
         # Readings carry no flag, so one that has come twice is given once.

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
+from herdstream.records.model_kinds import FOLLOWER_KINDS
 from herdstream.records.observations import READING_COLUMNS, SCHEMAS, TEXT, TIME
 
 REAL, COUNT, WORDS = pa.float64(), pa.int64(), pa.string()
@@ -20,6 +21,7 @@ ANIMAL_KEY = ("herd_id", "animal_id", "time")
 HERD_KEY = ("herd_id", "time")
 INDEX_COLUMNS = [index + end for index in ("drift", "diffusion", "total") for end in ("", "_low", "_high")]
 MEASURE_COLUMNS = ["speed_m_s", "spread_m", "polarisation", "elongation", "tilt", "directedness"]
+
 
 RESULTS = {
     "fixes": ResultTable(
@@ -65,6 +67,28 @@ RESULTS = {
             | {"model": WORDS, "measurements": COUNT, "skill": REAL, "note": WORDS}
         ),
         (*HERD_KEY, "variable"),
+    ),
+    "alerts": ResultTable(
+        pa.schema(
+            {
+                "rule": WORDS,
+                "herd_id": TEXT,
+                "animal_id": TEXT,
+                "opened": TIME,
+                "closed": TIME,
+                "message": WORDS,
+            }
+            | {"time": TIME, "alert_id": WORDS, "problem": WORDS, "severity": WORDS, "raised": TIME}
+            | {"notify": pa.bool_(), "lon": REAL, "lat": REAL, "evidence": WORDS}
+        ),
+        (*HERD_KEY, "alert_id"),
+    ),
+    **dict.fromkeys(
+        FOLLOWER_KINDS,
+        ResultTable(
+            pa.schema({"animal_id": TEXT, "time": TIME, "herd_id": TEXT, "model": TEXT, "surprise": REAL}),
+            ANIMAL_KEY,
+        ),
     ),
     "dead_letters": ResultTable(
         pa.schema({"time": TIME, "reason": WORDS, "bytes": COUNT, "message": pa.binary(), "kind": WORDS})

@@ -50,6 +50,9 @@ class Roster(msgspec.Struct, frozen=True, omit_defaults=True):
     imported_deployments: tuple[Deployment, ...] = ()
     # GeoJSON geometries, by name.
     paddocks: dict[str, dict[str, Any]] = {}
+    timezone: str | None = None
+    # By herd, the minutes after local midnight at which milking starts, in order.
+    milking_min: dict[str, tuple[int, ...]] = {}
 
 
 def device_key(device: str) -> str:

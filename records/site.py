@@ -10,8 +10,12 @@ import msgspec
 from herdstream.records.checks import check_timezone
 from herdstream.records.errors import InputError
 from herdstream.records.roster import Roster
+from herdstream.records.site_alerts import Alerts
+from herdstream.records.site_dashboard import Dashboard
 from herdstream.records.site_devices import DeviceIndex, DeviceProfile, Mqtt
-from herdstream.records.site_sources import FetchSource, duration_s
+from herdstream.records.site_notify import Notify
+from herdstream.records.site_refit import RefitJob, read_schedule
+from herdstream.records.site_sources import FetchSource
 from herdstream.records.site_tables import Tables
 
 Id = str | int
@@ -24,6 +28,8 @@ class _Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 class Herd(_Section, frozen=True):
     animals: tuple[Id, ...] = ()
     species: str | None = None
+    # Local times of day.
+    milking: tuple[Any, ...] = ()
 
 
 class AnimalEntry(_Section, frozen=True):
@@ -56,20 +62,6 @@ class Retention(_Section, frozen=True):
     results_days: Annotated[int, msgspec.Meta(ge=1)] | None = None
 
 
-class RefitJob(_Section, frozen=True):
-    every: str
-    publish: bool = False
-
-    def __post_init__(self) -> None:
-        duration_s(self.every, "every")
-
-
-class Refit(_Section, frozen=True):
-    """The kinds of model that `herdstream refit` fits on a schedule."""
-
-    activity: RefitJob | None = None
-
-
 class Site(_Section, frozen=True):
     timezone: str | None = None
     herds: dict[str, Herd] = {}
@@ -80,7 +72,10 @@ class Site(_Section, frozen=True):
     movebank_reference: str | None = None
     paddocks: str | None = None
     retention: Retention = Retention()
-    refit: Refit = Refit()
+    refit: dict[str, RefitJob] = {}
+    alerts: Alerts = msgspec.field(default_factory=Alerts)
+    notify: Notify = msgspec.field(default_factory=Notify)
+    dashboard: Dashboard = msgspec.field(default_factory=Dashboard)
     tables: Tables = Tables()
     devices: dict[str, DeviceProfile] = {}
     mqtt: Mqtt | None = None
@@ -133,6 +128,8 @@ def _section(key: str, value: Any) -> Any:
     """Entries are converted one by one, since msgspec's own path would leave out their names."""
     if key not in _KEYS:
         raise InputError(f"{key}: there is no such key. The keys are {', '.join(_KEYS)}")
+    if key == "refit":
+        return read_schedule(value)
     kind = _KEYS[key]
     if get_origin(kind) is dict and isinstance(value, dict):
         return {name: _convert(f"{key}.{name}", entry, get_args(kind)[1]) for name, entry in value.items()}

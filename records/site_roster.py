@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 
 import msgspec
 
-from herdstream.records.checks import check_id
+from herdstream.records.checks import check_id, minute_of_day
 from herdstream.records.errors import InputError
 from herdstream.records.roster import Animal, Deployment, Roster, device_key, end_at_reuse, find_overlap
 from herdstream.records.species import Traits, plain_species, usual_traits
@@ -33,6 +33,12 @@ def build_roster(site: "Site") -> Roster:
         species={plain_species(name): _traits(name, entry) for name, entry in site.species.items()},
         deployments=tuple(deployments),
         paddocks=_paddocks(site.folder / site.paddocks) if site.paddocks else {},
+        timezone=site.timezone,
+        milking_min={
+            name: tuple(sorted({minute_of_day(each, f"herds.{name}.milking") for each in herd.milking}))
+            for name, herd in site.herds.items()
+            if herd.milking
+        },
     )
 
 

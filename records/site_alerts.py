@@ -1,0 +1,7 @@
+"""The site file's alert rules."""
+
+import msgspec
+
+
+class Alerts(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    pass

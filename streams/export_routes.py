@@ -14,7 +14,7 @@ from herdstream.records.snapshot import Snapshot
 from herdstream.records.store import Store
 from herdstream.streams.export_formats import choose_writer
 from herdstream.streams.exporting import Selection, span_between
-from herdstream.streams.gate import RETRY_AFTER, grant_of, open_to
+from herdstream.streams.gate import READERS, RETRY_AFTER, grant_of, open_to
 from herdstream.streams.limits import MAX_SILENCE_S
 from herdstream.streams.log import now_us
 from herdstream.streams.viewing import visible
@@ -30,7 +30,7 @@ def add_export_routes(app: FastAPI, store: Store) -> None:
     places = asyncio.Semaphore(EXPORTS_AT_ONCE)
 
     @app.get("/v1/export/{table}")
-    @open_to("viewer", "admin")
+    @open_to(*READERS)
     async def export(table: str, request: Request) -> Response:
         query = request.query_params
         if set(query) - set(PARAMETERS):

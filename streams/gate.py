@@ -10,16 +10,22 @@ from starlette.routing import BaseRoute, Match
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from herdstream.records.errors import HerdstreamError
+from herdstream.streams.dashboard.sign_in import sign_in_page
 from herdstream.streams.grants import Grant, Role
 from herdstream.streams.tokens import Tokens
 
 COOKIE = "herdstream_token"
 SIGN_IN_PATH = "/signin"
 RETRY_AFTER = {"Retry-After": "5"}
+# The dashboard sends this with its writes. Another origin cannot, since no preflight is ever granted.
+PAGE_HEADER = "X-Herdstream-Page"
 
 # "operator" is an admin of every herd. A route that is open to a role must keep to the grant's herds itself.
 Audience = Role | Literal["anyone", "operator"]
 Endpoint = TypeVar("Endpoint", bound=Callable[..., Any])
+
+READERS: tuple[Audience, ...] = ("viewer", "staff", "admin")
+STAFF: tuple[Audience, ...] = ("staff", "admin")
 
 
 def open_to(*audiences: Audience) -> Callable[[Endpoint], Endpoint]:
@@ -41,8 +47,15 @@ def token_of(request: HTTPConnection) -> str:
         return token.strip()
     if request.scope["path"] == SIGN_IN_PATH:
         return request.query_params.get("token", "")
-    # The cookie only reads, so another site's page cannot write with it.
-    return request.cookies.get(COOKIE, "") if request.scope.get("method") in ("GET", "HEAD") else ""
+    reads = request.scope.get("method") in ("GET", "HEAD")
+    # A script that had got into a page must not be able to make itself a token.
+    may_write = _is_from_own_page(request) and not request.scope["path"].startswith("/v1/tokens")
+    return request.cookies.get(COOKIE, "") if reads or may_write else ""
+
+
+def _is_from_own_page(request: HTTPConnection) -> bool:
+    """Browsers state where a request is from only over HTTPS and on loopback."""
+    return PAGE_HEADER in request.headers and request.headers.get("sec-fetch-site") in (None, "same-origin")
 
 
 class _Revoked(BaseException):
@@ -66,7 +79,7 @@ class Gate:
             )
         else:
             if grant is None:
-                refusal = _unauthorised()
+                refusal = sign_in_page() if _wants_page(scope) else _unauthorised()
             elif grant.role in audiences or (grant.is_operator and "operator" in audiences):
                 await self._pass_on({**scope, "grant": grant}, receive, send, token)
                 return
@@ -113,6 +126,11 @@ class Gate:
                 await JSONResponse({"detail": "the service is stopping"}, 503, RETRY_AFTER)(
                     scope, receive, send
                 )
+
+
+def _wants_page(scope: Scope) -> bool:
+    accepted = HTTPConnection(scope).headers.get("accept", "")
+    return scope["path"] in ("/", SIGN_IN_PATH) and "text/html" in accepted
 
 
 def _unauthorised() -> Response:

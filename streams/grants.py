@@ -8,7 +8,7 @@ from herdstream.records.checks import check_id
 from herdstream.records.errors import HerdstreamError, InputError
 from herdstream.records.site_sources import duration_s
 
-Role = Literal["ingest", "viewer", "admin", "metrics"]
+Role = Literal["ingest", "viewer", "staff", "admin", "metrics"]
 ROLES: tuple[Role, ...] = get_args(Role)
 FINEST_GRID_M, COARSEST_GRID_M = 10, 1_000_000
 LONGEST_DELAY_S = 100 * 365 * 86_400
@@ -54,6 +54,9 @@ class Grant(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     @property
     def is_veiled(self) -> bool:
         return self.coarse_m is not None or self.delay is not None
+
+    def covers(self, herd_id: str) -> bool:
+        return self.herds is None or herd_id in self.herds
 
     @property
     def is_operator(self) -> bool:

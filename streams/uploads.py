@@ -16,7 +16,7 @@ from starlette.requests import ClientDisconnect
 from herdstream.records.errors import InputError
 from herdstream.records.read_options import Reading, ReadOptions, read_options
 from herdstream.streams.confinement import Herds
-from herdstream.streams.gate import RETRY_AFTER, grant_of, open_to
+from herdstream.streams.gate import RETRY_AFTER, STAFF, grant_of, open_to
 from herdstream.streams.ingest import Ingest
 from herdstream.streams.limits import MAX_SILENCE_S
 from herdstream.streams.service_import import describe_import, import_file, report_bad_file
@@ -34,7 +34,7 @@ def add_upload_routes(app: FastAPI, ingest: Ingest) -> None:
     uploads, imports = asyncio.Semaphore(UPLOADS_AT_ONCE), asyncio.Semaphore(IMPORTS_AT_ONCE)
 
     @app.post("/v1/files")
-    @open_to("ingest", "admin")
+    @open_to("ingest", *STAFF)
     async def upload(request: Request) -> dict[str, Any]:
         name = _file_name(request.query_params.get("name", ""))
         options = _with_query(ingest.options, request.query_params)

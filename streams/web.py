@@ -18,7 +18,16 @@ from herdstream.records.uplinks import uplink_format
 from herdstream.streams.confinement import Herds
 from herdstream.streams.credentials import without_secrets
 from herdstream.streams.export_routes import add_export_routes
-from herdstream.streams.gate import COOKIE, RETRY_AFTER, SIGN_IN_PATH, Gate, grant_of, open_to, token_of
+from herdstream.streams.gate import (
+    COOKIE,
+    READERS,
+    RETRY_AFTER,
+    SIGN_IN_PATH,
+    Gate,
+    grant_of,
+    open_to,
+    token_of,
+)
 from herdstream.streams.grants import Forbidden
 from herdstream.streams.ingest import Ingest
 from herdstream.streams.limits import Admission
@@ -48,7 +57,7 @@ def create_app(
     add_token_routes(app, tokens, admission)
 
     @app.get(SIGN_IN_PATH)
-    @open_to("viewer", "admin")
+    @open_to(*READERS)
     async def sign_in(request: Request) -> Response:
         response = RedirectResponse("/v1/status", 303, {"Cache-Control": "no-store"})
         is_https = request.url.scheme == "https"
@@ -98,7 +107,7 @@ def _add_health_routes(app: FastAPI, ingest: Ingest, input_failures: Callable[[]
         )
 
     @app.get("/v1/status")
-    @open_to("viewer", "admin")
+    @open_to(*READERS)
     async def status(request: Request) -> dict[str, Any]:
         reply: dict[str, Any] = {"problem": _told(request, ingest.problem())}
         if grant_of(request).is_operator:

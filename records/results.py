@@ -27,7 +27,7 @@ RESULTS = {
     "fixes": ResultTable(
         pa.schema(
             {"animal_id": TEXT, "time": TIME, "lon": REAL, "lat": REAL, "flag": TEXT}
-            | {"herd_id": TEXT, "x": REAL, "y": REAL, "device_id": TEXT}
+            | {"herd_id": TEXT, "x": REAL, "y": REAL, "device_id": TEXT, "species": TEXT}
         )
     ),
     "sample_flags": ResultTable(pa.schema({"animal_id": TEXT, "time": TIME, "flag": TEXT, "herd_id": TEXT})),

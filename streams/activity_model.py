@@ -8,9 +8,7 @@ import numpy as np
 from herdstream.models.activity import STATES, Classifier
 from herdstream.models.kernel import Bools, Floats32
 from herdstream.models.resampling import RATE_HZ
-from herdstream.records.errors import HerdstreamError
 from herdstream.records.observations import SIMULATED_PREFIX
-from herdstream.records.registry import Registry
 
 # Not 2 itself, at which rounding would decide.
 MAX_RATE_RATIO = 2.1
@@ -55,15 +53,3 @@ class ActivityModel:
 
 
 LABEL_FREE = ActivityModel("label-free")
-
-
-def load_activity_model(registry: Registry, version: str | None) -> ActivityModel:
-    if version is None or version == LABEL_FREE.version:
-        return LABEL_FREE
-    arrays, description = registry.load(version)
-    try:
-        return ActivityModel(
-            version, Classifier.from_arrays(arrays), description["simulated"], tuple(description["rates_hz"])
-        )
-    except (KeyError, ValueError) as error:
-        raise HerdstreamError(f"model {version} does not fit this release's features: {error}") from None

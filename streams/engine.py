@@ -18,6 +18,7 @@ from herdstream.records.observations import READING_COLUMNS, Observations
 from herdstream.streams.activity_model import LABEL_FREE, ActivityModel
 from herdstream.streams.environment import Environment
 from herdstream.streams.hours import Hours
+from herdstream.streams.live.loading import NO_MODELS, Published
 from herdstream.streams.marks import Marks
 from herdstream.streams.members import Members
 from herdstream.streams.motion import Motion
@@ -57,7 +58,13 @@ class HerdEngine:
             self.queued_rows += len(table)
 
     def ticks(
-        self, clock_us: int, model: ActivityModel, resolver: Resolver, *, with_features: bool = False
+        self,
+        clock_us: int,
+        model: ActivityModel,
+        resolver: Resolver,
+        *,
+        with_features: bool = False,
+        published: Published = NO_MODELS,
     ) -> Iterator[Output]:
         """A tick in bounded memory: as several, where the queue spans more hours than can be open at once."""
         self.queued = {kind: [arrays.join(tables)] for kind, tables in self.queued.items()}
@@ -71,9 +78,10 @@ class HerdEngine:
                     model,
                     resolver,
                     with_features=with_features,
+                    published=published,
                 )
         else:
-            yield self.tick(clock_us, model, resolver, with_features=with_features)
+            yield self.tick(clock_us, model, resolver, with_features=with_features, published=published)
 
     def _cuts_us(self, queued: Observations) -> list[int]:
         tables = [queued[kind] for kind in ("fixes", "samples") if kind in queued]
@@ -101,6 +109,7 @@ class HerdEngine:
         resolver: Resolver | None = None,
         *,
         with_features: bool = False,
+        published: Published = NO_MODELS,
     ) -> Output:
         """Work through the queue, and close what can be closed.
 

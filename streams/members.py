@@ -49,7 +49,7 @@ class Members:
             (place, each.device_id or each.animal_id)
             for place, each in zip(places.tolist(), collars, strict=True)
         ]
-        return Rows(table, places[of_row], doubts, sources, of_row)
+        return Rows(table, places[of_row], doubts, sources, of_row, [each.species for each in wearers])
 
     def _place(self, wearer: Wearer) -> int:
         place = self._place_of.setdefault(wearer.animal_id, len(self.ids))

@@ -32,6 +32,8 @@ class Rows(NamedTuple):
     # The animals with their devices, and each row's place among them.
     sources: list[tuple[int, str]]
     source_of_row: Ints
+    # Of each source.
+    species: list[str | None]
 
     def columns(self, *names: str) -> dict[str, pa.ChunkedArray]:
         """Those of the named columns that the rows have."""

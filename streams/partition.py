@@ -16,17 +16,17 @@ from herdstream.models.units import END_US, SECOND_US
 from herdstream.records import arrays, messages
 from herdstream.records.checkpoint import dump_state
 from herdstream.records.collars import MAX_HERD_COLLARS, Census, check_herd_count, check_herd_size
-from herdstream.records.errors import HerdstreamError, InputError
+from herdstream.records.errors import InputError
 from herdstream.records.identity import Resolver, collars_by_herd
 from herdstream.records.messages import DEAD_LETTER_BYTES, DeadLetter, DeadLetterKind, Frame, Tick
 from herdstream.records.observations import Observations
 from herdstream.records.registry import Registry
 from herdstream.records.results import RESULTS, result
 from herdstream.records.store import Store
-from herdstream.streams.activity_model import LABEL_FREE, load_activity_model
 from herdstream.streams.checkpoints import Checkpoints
 from herdstream.streams.commit_schedule import CommitSchedule
 from herdstream.streams.engine import HerdEngine
+from herdstream.streams.live.loading import NO_MODELS, Published
 from herdstream.streams.output import Output
 from herdstream.streams.repeats import RecentFrames, fingerprint
 from herdstream.streams.rollover import doubt_rollovers
@@ -44,9 +44,9 @@ MAX_HELD_VALUES = 30_000_000
 class PartitionState:
     engines: dict[str, HerdEngine] = field(default_factory=dict)
     clock_us: int = 0
-    # The versions that the log has activated, and the activity model that could be loaded.
+    # The versions that the log has activated, and those that run: a damaged one leaves the one before it.
     models: dict[str, str] = field(default_factory=dict)
-    activity_version: str | None = None
+    running: dict[str, str] | None = None
     roster_number: int = 0
     counts: dict[str, dict[str, int]] = field(default_factory=dict)
     recent_frames: RecentFrames = field(default_factory=RecentFrames)
@@ -65,11 +65,11 @@ class Partition:
         self._checkpoints = Checkpoints(store, name, census)
         self.offset, state = self._checkpoints.restore(PartitionState)
         self.state = state or PartitionState(roster_number=census.roster_number)
-        self._model = LABEL_FREE
-        if state:
-            self._load_model(state.activity_version)
+        if state and state.running is not None:
+            self._published = NO_MODELS.changed_to(self._registry, state.running)
         else:
-            self._activate(self._registry.active())
+            self._published = Published.of(self._registry)
+            self.state.models = self.state.running = self._published.versions
         # With no checkpoint left, the log may not reach back to everything that these herds' engines knew.
         self._rebuilt_herds: set[str] | None = (
             set() if not state and self._checkpoints.stored_offset else None
@@ -176,19 +176,15 @@ class Partition:
     def _activate(self, models: dict[str, str]) -> None:
         if models != self.state.models:
             self.state.models = models
-            self._load_model(models.get("activity"))
-
-    def _load_model(self, version: str | None) -> None:
-        try:
-            self._model = load_activity_model(self._registry, version)
-            self.state.activity_version = version
-        except HerdstreamError as error:
-            log.error("%s. Activity stays with %s.", error, self._model.version)
+            self._published = self._published.changed_to(self._registry, models)
+            self.state.running = self._published.versions
 
     def _tick(self, engine: HerdEngine, clock_us: int) -> None:
         queued = engine.queued
         try:
-            outputs = list(engine.ticks(clock_us, self._model, self._resolver))
+            outputs = list(
+                engine.ticks(clock_us, self._published.activity, self._resolver, published=self._published)
+            )
         except (MemoryError, OSError):
             raise
         except Exception as error:
@@ -274,6 +270,7 @@ class Partition:
             herds=len(engines),
             animals=sum(len(engine.members.ids) for engine in engines),
             unknown_collars=sum(len(engine.members.unknown) for engine in engines),
-            activity_model=self._model.version,
+            activity_model=self._published.activity.version,
+            models=self._published.versions,
             counts={group: dict(counts) for group, counts in self.state.counts.items()},
         )

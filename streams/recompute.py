@@ -2,7 +2,6 @@
 
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterable
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -13,32 +12,37 @@ from herdstream.models.units import HOUR_US, MINUTE_US, ceil_to
 from herdstream.records import arrays
 from herdstream.records.commits import FORMAT, Commit, DataFile, Revision, Stale
 from herdstream.records.draft import Draft
-from herdstream.records.observations import NO_HERD
 from herdstream.records.registry import Registry
-from herdstream.records.results import REVISABLE, archived, result
-from herdstream.records.snapshot import ALL_TIME, Snapshot, Span
-from herdstream.streams.activity_model import ActivityModel, load_activity_model
+from herdstream.records.results import REVISABLE, result
+from herdstream.records.snapshot import Snapshot, Span
+from herdstream.streams.activity_model import LABEL_FREE, ActivityModel
 from herdstream.streams.cores import OnRows, Running
-from herdstream.streams.environment import Environment
+from herdstream.streams.environment_history import new_estimates
+from herdstream.streams.live.loading import Published, shared_model
 from herdstream.streams.marks import look_back_us
-from herdstream.streams.output import Output
 from herdstream.streams.replay import ModelAt, longest_step_us, replay, split
 
 
 def _model_schedule(snapshot: Snapshot, span: Stale, reclassify: list[Span]) -> ModelAt:
     """An hour keeps the model that made it. New hours, and those to reclassify, get the active one."""
     registry = Registry(snapshot.store)
-    active = registry.active().get("activity")
-    load = cache(lambda version: load_activity_model(registry, version))
+    active = Published.of(registry).activity
     stored: dict[int, str | None] = {}
     for table in snapshot.results("herd_hourly", span.herd_id, Span(span.start_us, span.end_us)):
         stored |= zip(arrays.times_us(table).tolist(), table["model"].to_pylist(), strict=True)
     starts_us = [each.start_us for each in reclassify]
 
+    @cache
+    def load(version: str | None) -> ActivityModel:
+        if version == LABEL_FREE.version:
+            return LABEL_FREE
+        model: ActivityModel = shared_model(registry, version).model if version else active
+        return model
+
     def model_at(hour_us: int) -> ActivityModel:
         place = bisect_right(starts_us, hour_us + HOUR_US - 1) - 1
         anew = place >= 0 and hour_us < reclassify[place].end_us
-        return load(active if anew else stored.get(hour_us) or active)
+        return active if anew else load(stored.get(hour_us))
 
     return model_at
 
@@ -96,7 +100,7 @@ class Recomputation:
                 draft.files += part.files
                 new_hours += part.herd_hours
                 flagged += part.flagged
-            if with_estimates and (estimates := _estimates(snapshot, herd_id, new_hours)):
+            if with_estimates and (estimates := new_estimates(snapshot, herd_id, new_hours)):
                 draft.add(result("environment"), herd_id, estimates)
             commit = Commit(
                 FORMAT,
@@ -123,32 +127,3 @@ def _within(table: pa.Table, span: Stale) -> pa.Table:
     time_us = arrays.times_us(table)
     inside = (time_us >= span.start_us) & (time_us < span.end_us)
     return table if inside.all() else table.filter(inside)
-
-
-def _estimates(snapshot: Snapshot, herd_id: str, new_hours: list[pa.Table]) -> pa.Table | None:
-    """Teach a fresh learner the herd's history, from its hourly conditions. Returns the rows that are news."""
-    measured = [each for each in (herd_id, NO_HERD) if snapshot.pieces(archived("measurements"), each)]
-    if not measured:
-        return None
-    hours: dict[int, dict[str, float]] = {}
-    for table in (*snapshot.results("herd_hourly", herd_id), *new_hours):
-        hours |= zip(arrays.times_us(table).tolist(), table.drop_columns("time").to_pylist(), strict=True)
-    environment, output = Environment(), Output(herd_id, [])
-    for each in measured:
-        for _, observations in snapshot.observations({"measurements": ALL_TIME}, each):
-            environment.admit(observations["measurements"], output)
-    for start_us in sorted(hours):
-        environment.close_hour(start_us, hours[start_us], snapshot.census.resolver, output)
-    estimates = output.tables().get("environment")
-    if estimates is None:
-        return None
-    given = {
-        key
-        for table in snapshot.results("environment", herd_id)
-        for key in _keys(table.filter(table["estimate"].is_valid()))
-    }
-    return estimates.filter([key not in given for key in _keys(estimates)])
-
-
-def _keys(estimates: pa.Table) -> Iterable[tuple[int, str]]:
-    return zip(arrays.times_us(estimates).tolist(), estimates["variable"].to_pylist(), strict=True)

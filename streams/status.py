@@ -27,3 +27,5 @@ class Status(msgspec.Struct, frozen=True):
     # Frames by how long they took from arrival to results, in each bin, and the sum of those times.
     latency_counts: list[int]
     latency_sum_s: float
+    # The version that runs, by kind.
+    models: dict[str, str] = {}

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 import numpy as np
+import pyarrow as pa
 
 from herdstream.models.alignment import cadence_rows, speed_fixes
 from herdstream.models.flag_reasons import Flag
@@ -54,6 +55,8 @@ class Tracks:
         order = order[flags[order] == 0]
         flags |= MERGE_FLAGS[self.fixes.merge(order, animal, time_us, positions, animals, RESOLUTION_US)]
         columns = rows.columns("lon", "lat", "x", "y", "device_id")
+        if any(rows.species):
+            columns["species"] = pa.array(rows.species).dictionary_encode().take(rows.source_of_row)
         output.add_animal_rows("fixes", animal, table["time"], columns | {"flag": output.flag_column(flags)})
         return animal[flags == 0], time_us[flags == 0]
 

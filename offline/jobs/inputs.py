@@ -1,0 +1,132 @@
+"""What a job reads, and the record of it that lets someone repeat the job."""
+
+import logging
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from herdstream.models.units import END_US
+from herdstream.records import arrays
+from herdstream.records.errors import InputError
+from herdstream.records.fingerprints import content_hash
+from herdstream.records.observations import SIMULATED_PREFIX
+from herdstream.records.read_options import ReadOptions
+from herdstream.records.snapshot import Snapshot, Span
+from herdstream.records.store import Store
+from herdstream.records.unpacking import naming_failures
+from herdstream.streams import importing
+from herdstream.streams.exporting import span_between
+from herdstream.streams.live.following import good_fixes
+from herdstream.streams.members import Members
+from herdstream.streams.output import Output
+from herdstream.streams.progress import OnProgress
+from herdstream.streams.tracks import Tracks
+
+log = logging.getLogger(__name__)
+
+FIX_COLUMNS = ("herd_id", "animal_id", "species", "time", "lon", "lat", "x", "y")
+Time = datetime | str | None
+
+
+class Source(NamedTuple):
+    name: str
+    # For the archive, the data directory's id and the number of the last commit that was read.
+    sha256: str
+
+    @classmethod
+    def of(cls, table: "Path | str | pd.DataFrame") -> "Source":
+        if isinstance(table, pd.DataFrame):
+            return cls("data frame", content_hash(table))
+        with naming_failures(str(table)):
+            return cls(Path(table).name, content_hash(Path(table)))
+
+
+class Provenance(NamedTuple):
+    """What is needed to repeat a job."""
+
+    sources: Sequence[Source]
+    # By the names of the Python function's arguments. Paths are recorded by their names alone.
+    settings: dict[str, Any]
+    seed: int
+    # Any input is of simulated animals, so the model is used on simulated herds alone.
+    simulated: bool
+
+
+@dataclass
+class Inputs:
+    # Of files, a temporary archive with no results. Of a data directory, its archive and results.
+    snapshot: Snapshot
+    sources: list[Source]
+    from_archive: bool
+    # The reading options that were given.
+    reading: dict[str, Any] = field(default_factory=dict)
+    _herds_read: set[str] = field(default_factory=set)
+
+    @property
+    def simulated(self) -> bool:
+        """Of the herds whose fixes were read, or else of all."""
+        return any(herd.startswith(SIMULATED_PREFIX) for herd in self._herds_read or self.snapshot.herds())
+
+    def provenance(self, settings: dict[str, Any], seed: int, *side_inputs: Source) -> Provenance:
+        return Provenance([*self.sources, *side_inputs], settings | self.reading, seed, self.simulated)
+
+    def fixes(
+        self, *, herd: str | None = None, animals: Collection[str] = (), start: Time = None, end: Time = None
+    ) -> pd.DataFrame:
+        """Good fixes by animal and time. The ids and the species are categories; absent numbers are NaN."""
+        herds = self.snapshot.herds()
+        if herd is not None and herd not in herds:
+            raise InputError(f"there is no herd {herd!r}. The herds are: {', '.join(herds) or 'none'}")
+        parts = []
+        for herd_id in herds if herd is None else [herd]:
+            for part in self._flagged(herd_id, span_between(start, end)):
+                part = good_fixes(part)
+                if animals:
+                    part = part.filter(pc.is_in(part["animal_id"], pa.array(list(animals), pa.string())))
+                if len(part):
+                    parts.append(part.append_column("herd_id", arrays.same_text(herd_id, len(part))))
+                    self._herds_read.add(herd_id)
+        if not parts:
+            raise InputError(
+                "there are no good fixes to work on; `herdstream inspect` shows what a file holds"
+            )
+        frame: pd.DataFrame = arrays.join(parts).to_pandas().reindex(columns=FIX_COLUMNS)
+        for name in ("herd_id", "animal_id", "species"):
+            named = frame[name].astype("category").cat.remove_unused_categories()
+            frame[name] = named.cat.reorder_categories(sorted(named.cat.categories))
+        if absent := sorted(set(animals) - set(frame["animal_id"].cat.categories)):
+            raise InputError(f"there are no good fixes of {', '.join(map(repr, absent))}")
+        return frame.sort_values(["animal_id", "time"], kind="stable", ignore_index=True)
+
+    def _flagged(self, herd_id: str, span: Span) -> Iterator[pa.Table]:
+        """Only the engine's first two stages run, as nothing else bears on the flags."""
+        members, tracks = Members(), Tracks()
+        for until_us, observations in self.snapshot.observations({"fixes": span}, herd_id):
+            output = Output(herd_id, members.ids)
+            rows = members.identify(observations["fixes"], self.snapshot.census.resolver, output)
+            tracks.follow(members)
+            tracks.admit(rows, output)
+            if until_us < END_US:
+                tracks.forget(until_us, until_us, until_us)
+            yield output.tables()["fixes"]
+
+
+@contextmanager
+def job_inputs(
+    tables: "Sequence[importing.Source]", data: Path | str, options: ReadOptions, on_progress: OnProgress
+) -> Iterator[Inputs]:
+    """Files and data frames, or with none the archive of the data directory."""
+    if not tables:
+        snapshot = Snapshot(Store(data, create=False))
+        yield Inputs(snapshot, [Source("archive", f"{snapshot.store.id}@{snapshot.number}")], True)
+        return
+    reading = {name: value for name, value in vars(options).items() if value and name != "site"}
+    with importing.staged(tables, options, on_progress) as (snapshot, _):
+        yield Inputs(snapshot, list(map(Source.of, [*tables, *options.site.files()])), False, reading)

@@ -8,6 +8,7 @@ from herdstream.refitting import refit
 from herdstream.simulating import simulate
 from herdstream.tokens import create_token, list_tokens, revoke_token
 from herdstream.upkeep import backup, compact, restore
+from herdstream.versions import list_models, publish_model, rollback_model
 
 __all__ = [
     "HerdstreamError",
@@ -18,12 +19,15 @@ __all__ = [
     "export",
     "fit_activity",
     "inspect",
+    "list_models",
     "list_tokens",
     "process",
+    "publish_model",
     "recompute",
     "refit",
     "restore",
     "revoke_token",
+    "rollback_model",
     "send",
     "serve",
     "simulate",

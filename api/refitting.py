@@ -15,9 +15,11 @@ def refit(
     Returns, by kind, the version that each of those jobs made, or None if it failed.
     """
     from herdstream.offline import refitting
+    from herdstream.streams.staleness import check_active_models
 
     settings, store = load_site(Path(site) if site else None), Store(data, create=False)
     refitting.announce(settings)
     if not once:
         refitting.run_schedule(store, settings)
+    check_active_models(store)
     return refitting.run_due(store, settings, time.time())

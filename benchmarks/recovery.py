@@ -32,12 +32,12 @@ from herdstream.records.commits import FORMAT, Commit
 from herdstream.records.draft import Draft
 from herdstream.records.registry import Registry
 from herdstream.records.store import Store
-from herdstream.streams.activity_model import load_activity_model
 from herdstream.streams.checkpoints import Checkpoints
 from herdstream.streams.commit_schedule import USUAL_INTERVAL_S
 from herdstream.streams.engine import HerdEngine
 from herdstream.streams.ingest import TICK_INTERVAL_S
 from herdstream.streams.kafka_log import KafkaLog
+from herdstream.streams.live.loading import load_model
 from herdstream.streams.log import now_us
 from herdstream.streams.marks import look_back_us
 from herdstream.streams.partition import PartitionState
@@ -92,7 +92,7 @@ def store_warm_state(store, log, engine, herd_ids, models):
             for herd_id in herd_ids
             if (murmur2(herd_id.encode()) & 0x7FFFFFFF) % log.partitions == number
         }
-        state = dump_state(PartitionState(engines, models=models, activity_version=models["activity"]))
+        state = dump_state(PartitionState(engines, models=models, running=models))
         Checkpoints(store, name, Census(store).refreshed()).save(
             Draft(store), Commit(FORMAT), offset + 1, state
         )
@@ -171,7 +171,7 @@ def kill_and_time(cluster, log, models):
 def run(cluster, collars, workers):
     models = train(cluster.folder)
     store = Store(cluster.data)
-    engine, frames = one_herd(load_activity_model(Registry(store), models["activity"]))
+    engine, frames = one_herd(load_model(Registry(store), models["activity"]).model)
     herd_ids = [f"simulated-{number}" for number in range(collars // HERD_SIZE)]
     cluster.broker = Broker(cluster.folder / "kafka")
     eventually(cluster.broker.is_ready)

@@ -11,7 +11,7 @@ import typer
 from typer import Option
 
 from herdstream import functions
-from herdstream.cli import activity, demo, printing, simulate, tokens, upkeep
+from herdstream.cli import activity, demo, models, printing, simulate, tokens, upkeep
 from herdstream.cli.console import progress_bars, start_logging
 from herdstream.cli.export import export
 from herdstream.cli.options import DATA, Data, Files, Jobs, Json, OneHerd, Scheduler
@@ -29,6 +29,7 @@ app = typer.Typer(
 )
 fit = typer.Typer(help="Fit a model, from files or else from the archive.", no_args_is_help=True)
 app.add_typer(fit, name="fit")
+app.add_typer(models.app, name="models")
 app.add_typer(tokens.app, name="tokens")
 app.command("demo")(demo.command)
 

@@ -2,26 +2,25 @@
 
 import logging
 import time
-from collections.abc import Callable
 from typing import NoReturn
 
 import msgspec
 
-from herdstream.offline.fit_activity import fit_activity
+from herdstream.offline.jobs.publishing import Refused, job_of
 from herdstream.records.commits import FORMAT
 from herdstream.records.errors import HerdstreamError
+from herdstream.records.registry import Registry
 from herdstream.records.site import Site
 from herdstream.records.site_refit import RefitJob
 from herdstream.records.site_sources import duration_s
-from herdstream.records.snapshot import Snapshot
 from herdstream.records.store import Store
-from herdstream.streams.cores import ONE_CORE
-from herdstream.streams.progress import no_progress
 from herdstream.streams.site_watch import SiteWatch
+from herdstream.streams.staleness import DriftWatch, stored_health
 
 log = logging.getLogger(__name__)
 
 CHECK_INTERVAL_S = 2.0
+STALE_RETRY_S = 86_400
 
 
 class _Attempt(msgspec.Struct):
@@ -29,25 +28,10 @@ class _Attempt(msgspec.Struct):
     started_at_s: float
 
 
-def _refit_activity(store: Store, publish: bool) -> str:
-    # One core, so as to leave the others to the service.
-    fitted = fit_activity(
-        Snapshot(store), ["archive"], store, publish=publish, seed=0, cores=ONE_CORE, on_progress=no_progress
-    )
-    return str(fitted["version"])
-
-
-_FITS: dict[str, Callable[[Store, bool], str]] = {"activity": _refit_activity}
-
-
-def _scheduled(site: Site) -> dict[str, RefitJob]:
-    return site.refit
-
-
 def announce(site: Site) -> None:
-    for kind, job in _scheduled(site).items():
+    for kind, job in site.refit.items():
         log.info("Refitting %s every %s%s.", kind, job.every, ", and publishing it" * job.publish)
-    if not _scheduled(site):
+    if not site.refit:
         log.info('No refit is scheduled. For one, add [refit.activity] with every = "7d" to the site file.')
 
 
@@ -64,19 +48,26 @@ def _is_due(store: Store, kind: str, job: RefitJob, now_s: float) -> bool:
         log.warning("%s. The refit counts as due.", error)
         return True
     # An attempt made while the clock was years ahead must not put off the next for years.
-    return abs(now_s - attempt.started_at_s) >= duration_s(job.every)
+    age_s = abs(now_s - attempt.started_at_s)
+    if job.when_stale and age_s >= STALE_RETRY_S and (active := Registry(store).active().get(kind)):
+        return age_s >= duration_s(job.every) or stored_health(store, active).stale is not None
+    return age_s >= duration_s(job.every)
 
 
-def _attempt(store: Store, kind: str, job: RefitJob, now_s: float) -> str | None:
+def _attempt(store: Store, site: Site, kind: str, now_s: float) -> str | None:
+    job = site.refit[kind]
     # Noted first, so that a fit which runs out of memory is not repeated at every restart.
     store.blobs.replace(_attempt_path(kind), msgspec.json.encode(_Attempt(FORMAT, now_s)))
     log.info("Fitting %s from the archive.", kind)
     try:
-        version = _FITS[kind](store, job.publish)
+        version = str(job_of(kind).refit(store.address, site, job.settings, job.publish)["version"])
     except (KeyboardInterrupt, SystemExit):
         # Being told to stop is no failure, so the job stays due.
         store.blobs.delete(_attempt_path(kind))
         raise
+    except Refused as error:
+        log.warning("%s", error)
+        return None
     except Exception as error:
         unforeseen = not isinstance(error, HerdstreamError | OSError)
         log.error("The %s refit failed: %s. Next in %s.", kind, error, job.every, exc_info=unforeseen)
@@ -86,17 +77,18 @@ def _attempt(store: Store, kind: str, job: RefitJob, now_s: float) -> str | None
 
 
 def run_due(store: Store, site: Site, now_s: float) -> dict[str, str | None]:
-    """By kind, the version that each due job made, or None if it failed."""
+    """By kind, the version that each due job made, or None if it failed or was refused."""
     return {
-        kind: _attempt(store, kind, job, now_s)
-        for kind, job in _scheduled(site).items()
+        kind: _attempt(store, site, kind, now_s)
+        for kind, job in site.refit.items()
         if _is_due(store, kind, job, now_s)
     }
 
 
 def run_schedule(store: Store, site: Site) -> NoReturn:
-    watch = SiteWatch(site)
+    watch, drift = SiteWatch(site), DriftWatch(store)
     while True:
+        drift.check_if_due(time.time())
         run_due(store, site, time.time())
         time.sleep(CHECK_INTERVAL_S)
         if changed := watch.changed():

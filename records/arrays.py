@@ -37,6 +37,12 @@ def in_time_order(table: pa.Table) -> pa.Table:
     return table if (time_us[1:] >= time_us[:-1]).all() else table.take(np.argsort(time_us, kind="stable"))
 
 
+def within(table: pa.Table, start_us: int, end_us: int) -> pa.Table:
+    time_us = times_us(table)
+    inside = (time_us >= start_us) & (time_us < end_us)
+    return table if inside.all() else table.filter(inside)
+
+
 def cut_in_time(observations: Observations, cuts_us: Sequence[int]) -> Iterator[Observations]:
     """The rows before each of some increasing times, and then the rest. A part may be empty."""
     tables = {kind: in_time_order(table) for kind, table in observations.items()} if cuts_us else observations

@@ -64,7 +64,7 @@ RESULTS = {
     "environment": ResultTable(
         pa.schema(
             {"herd_id": TEXT, "time": TIME, "variable": WORDS, "estimate": REAL, "low": REAL, "high": REAL}
-            | {"model": WORDS, "measurements": COUNT, "skill": REAL, "note": WORDS}
+            | {"model": WORDS, "measurements": COUNT, "skill": REAL, "note": WORDS, "surprise": REAL}
         ),
         (*HERD_KEY, "variable"),
     ),

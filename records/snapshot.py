@@ -191,8 +191,10 @@ class Snapshot:
         except (OSError, pa.ArrowException) as error:
             raise HerdstreamError(f"{self.store.address}/{path} is missing or damaged: {error}") from None
 
-    def load(self, piece: Piece, span: Span = ALL_TIME) -> pa.Table | None:
-        """A piece's rows within a span that no revision has replaced."""
+    def load(
+        self, piece: Piece, span: Span = ALL_TIME, columns: Callable[[str], bool] | None = None
+    ) -> pa.Table | None:
+        """A piece's rows within a span that no revision has replaced. `columns` picks flat ones, and `time`."""
         first_us, last_us = piece.group.first_us, piece.group.last_us
         hidden = self.hidden_spans(piece)
         if not span.meets(first_us, last_us) or any(
@@ -200,7 +202,8 @@ class Snapshot:
         ):
             return None
         with self._open(piece.path) as file:
-            rows = file.read_row_group(piece.index_in_file, use_threads=False)
+            names = columns and [name for name in file.metadata.schema.names if columns(name)]
+            rows = file.read_row_group(piece.index_in_file, names, use_threads=False)
         if piece.table.startswith(archived("")) and (
             withdrawn_us := self._withdrawn_us.get(piece.group.herd_id)
         ):

@@ -3,6 +3,7 @@
 import logging
 import sqlite3
 import threading
+import time
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -11,6 +12,7 @@ from filelock import FileLock, Timeout
 
 from herdstream.records.errors import HerdstreamError
 from herdstream.records.store import Store
+from herdstream.streams.latest import Latest
 from herdstream.streams.log import Unavailable
 from herdstream.streams.partition import Partition
 from herdstream.streams.status import Status
@@ -38,6 +40,7 @@ class EmbeddedLog:
             "CREATE TABLE IF NOT EXISTS log (offset INTEGER PRIMARY KEY, message BLOB NOT NULL)"
         )
         self._store = store
+        self.latest = Latest()
         self._writer = ThreadPoolExecutor(1, "commit")
         self._partition = Partition(store, PARTITION, self._writer)
         self._status = self._partition.status()
@@ -101,6 +104,8 @@ class EmbeddedLog:
                 for offset, message in rows:
                     partition.handle(offset, message)
                 self._status = partition.status()
+                for news in partition.news.take(time.monotonic()):
+                    self.latest.hear(news)
                 if len(rows) < READ_MESSAGES:
                     with self._changed:
                         self._changed.wait_for(lambda: self._next_offset > partition.offset, 0.1)

@@ -14,6 +14,7 @@ from kafka.errors import KafkaError, TopicAlreadyExistsError
 
 from herdstream.records.errors import InputError
 from herdstream.streams.kafka_security import client_settings
+from herdstream.streams.latest import HerdNow, Latest
 from herdstream.streams.log import Unavailable
 from herdstream.streams.status import Status
 
@@ -26,10 +27,11 @@ LONGEST_RECONNECT_WAIT_MS = 2000
 
 
 class Report(msgspec.Struct):
-    """A worker's word on its partitions. Services with different data directories may share the topic."""
+    """A worker's word on its partitions, or on a herd. Services with different data directories may share the topic."""
 
     store_id: str
     statuses: list[Status]
+    news: HerdNow | None = None
 
 
 class Topics(NamedTuple):
@@ -56,7 +58,7 @@ def ensure_topics(broker: str) -> Topics:
         # Kafka otherwise answers before it has synced, and a lone broker would forget that in a power cut.
         log_topic: {"num_partitions": PARTITIONS, "configs": {"flush.messages": "1"}},
         json_topic: {"num_partitions": PARTITIONS},
-        status_topic: {"num_partitions": 1, "configs": {"retention.ms": "3600000", "segment.ms": "3600000"}},
+        status_topic: {"num_partitions": 1, "configs": {"retention.ms": "600000", "segment.ms": "600000"}},
     }
     try:
         admin = KafkaAdminClient(**client_settings(broker), bootstrap_timeout_ms=TIMEOUT_S * 1000)
@@ -123,6 +125,7 @@ class KafkaLog(KafkaSender):
         super().__init__(broker)
         self.partitions = self.topics.partitions
         self._store_id = store_id
+        self.latest = Latest()
         self._statuses: dict[str, Status] = {}
         self._heard_at_s: dict[str, float] = {}
         self._closing = threading.Event()
@@ -149,7 +152,11 @@ class KafkaLog(KafkaSender):
     def _hear(self, data: bytes) -> None:
         with contextlib.suppress(msgspec.DecodeError):
             report = msgspec.json.decode(data, type=Report)
-            if report.store_id == self._store_id:
+            if report.store_id != self._store_id:
+                return
+            if report.news:
+                self.latest.hear(report.news)
+            else:
                 self._statuses = self._statuses | {status.partition: status for status in report.statuses}
                 self._heard_at_s = self._heard_at_s | {
                     status.partition: time.monotonic() for status in report.statuses

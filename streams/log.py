@@ -2,10 +2,13 @@
 
 import time
 from collections.abc import Iterable
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from herdstream.records.errors import HerdstreamError
 from herdstream.streams.status import Status
+
+if TYPE_CHECKING:
+    from herdstream.streams.latest import Latest
 
 
 class Unavailable(HerdstreamError):
@@ -14,6 +17,7 @@ class Unavailable(HerdstreamError):
 
 class Log(Protocol):
     partitions: int
+    latest: "Latest"
 
     def append(self, messages: Iterable[tuple[str, bytes]]) -> None:
         """Add messages, each under its herd. They are durable when this returns."""

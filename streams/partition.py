@@ -26,6 +26,7 @@ from herdstream.records.store import Store
 from herdstream.streams.checkpoints import Checkpoints
 from herdstream.streams.commit_schedule import CommitSchedule
 from herdstream.streams.engine import HerdEngine
+from herdstream.streams.latest import News
 from herdstream.streams.live.loading import NO_MODELS, Published
 from herdstream.streams.output import Output
 from herdstream.streams.repeats import RecentFrames, fingerprint
@@ -76,6 +77,7 @@ class Partition:
         )
         self._resolver = self._load_roster(self.state.roster_number)
         self._uncommitted = Uncommitted(store)
+        self.news = News()
         self._schedule = CommitSchedule(time.monotonic())
         self._writing: Future[None] | None = None
 
@@ -109,6 +111,7 @@ class Partition:
         if self._writing and self._writing.done():
             self._writing.result()
         held = self._uncommitted.draft.held_values
+        flush = flush or self._uncommitted.has_alerts
         if flush or held > MAX_HELD_VALUES or self._schedule.is_due(time.monotonic(), held):
             self.commit()
 
@@ -221,6 +224,7 @@ class Partition:
             for rows in output.own_rows.values():
                 output.mark_late(arrays.times_us(rows.table))
         self._uncommitted.add(output, tables)
+        self.news.add(output.herd_id, self.state.engines[output.herd_id].played, tables)
 
     def _dead_letter(self, kind: DeadLetterKind, reason: str, message: bytes, received_us: int = 0) -> None:
         row = {

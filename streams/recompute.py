@@ -62,7 +62,7 @@ def _compute(snapshot: Snapshot, span: Stale, on_rows: OnRows, reclassify: list[
         model_at = _model_schedule(snapshot, span, reclassify)
         for output in replay(snapshot, span.herd_id, Span(span.start_us, span.end_us), model_at):
             for name, table in output.tables().items():
-                if name in REVISABLE and len(table := _within(table, span)):
+                if name in REVISABLE and len(table := arrays.within(table, span.start_us, span.end_us)):
                     draft.add(result(name), span.herd_id, table)
                     if name == "herd_hourly":
                         part.herd_hours.append(table)
@@ -100,15 +100,23 @@ class Recomputation:
                 draft.files += part.files
                 new_hours += part.herd_hours
                 flagged += part.flagged
+            # The stages that follow read the new rows, and commit their own together with them.
+            snapshot.include_rows(
+                snapshot.number + 1,
+                Commit(FORMAT, list(draft.files), revision=Revision(self.span, snapshot.number)),
+            )
+            revised = len(draft.files)
             if with_estimates and (estimates := new_estimates(snapshot, herd_id, new_hours)):
                 draft.add(result("environment"), herd_id, estimates)
+            # ONLINE
             commit = Commit(
                 FORMAT,
                 revision=Revision(
                     self.span, snapshot.number, self._tainted_until_us(new_hours), dict(flagged)
                 ),
             )
-            snapshot.include_rows(draft.commit(commit, snapshot.number, lambda other: other.barrier), commit)
+            number = draft.commit(commit, snapshot.number, lambda other: other.barrier)
+            snapshot.include_rows(number, Commit(FORMAT, commit.files[revised:]))
         except BaseException:
             draft.discard()
             raise
@@ -121,9 +129,3 @@ class Recomputation:
         newest_us = int(arrays.times_us(new_hours[-1]).max()) if new_hours else span.start_us
         step_us = longest_step_us(self._snapshot, span.herd_id, Span(newest_us, newest_us)) or MINUTE_US
         return min(span.end_us, ceil_to(newest_us + HOUR_US + look_back_us(step_us), HOUR_US))
-
-
-def _within(table: pa.Table, span: Stale) -> pa.Table:
-    time_us = arrays.times_us(table)
-    inside = (time_us >= span.start_us) & (time_us < span.end_us)
-    return table if inside.all() else table.filter(inside)

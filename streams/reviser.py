@@ -21,6 +21,7 @@ from herdstream.streams.cores import ONE_CORE, Cores
 from herdstream.streams.progress import OnProgress
 from herdstream.streams.recompute import Recomputation
 from herdstream.streams.replay import affected_spans
+from herdstream.streams.staleness import DriftWatch
 
 log = logging.getLogger(__name__)
 
@@ -60,9 +61,7 @@ def catch_up(store: Store, backlog: Backlog, on_progress: OnProgress, cores: Cor
             return
 
 
-def _recompute_marked(
-    store: Store, backlog: Backlog, on_progress: OnProgress, cores: Cores = ONE_CORE
-) -> None:
+def _recompute_marked(store: Store, backlog: Backlog, on_progress: OnProgress, cores: Cores) -> None:
     marks = [mark for _, mark in backlog.refresh()]
     snapshot = Snapshot(store, backlog.read_until)
     spans = affected_spans(snapshot, marks)
@@ -115,6 +114,7 @@ class Reviser:
     def __init__(self, store: Store, retention: Callable[[], Retention]) -> None:
         self._store, self._retention = store, retention
         self._backlog, self._tidier = Backlog(store), Tidier(store, time.time())
+        self._drift = DriftWatch(store)
         # Results rest on everything that was archived up to this commit.
         self.done_until = 0
         self.waiting = 0
@@ -128,14 +128,17 @@ class Reviser:
         while not self._stopping.wait(max(rest_s, POLL_S)):
             started_s = time.monotonic()
             try:
-                self.waiting = len(self._backlog.refresh())
-                catch_up(self._store, self._backlog, self._check_stopping)
-                waiting = [number for number, _ in self._backlog.refresh()]
+                if marks := self._backlog.refresh():
+                    self.waiting = len(marks)
+                    catch_up(self._store, self._backlog, self._check_stopping)
+                    marks = self._backlog.refresh()
+                waiting = [number for number, _ in marks]
                 self.done_until, self.failure = min(waiting, default=self._backlog.read_until + 1) - 1, None
                 self.waiting = len(waiting)
                 self._tidier.tidy(
                     self._backlog.read_until, self._retention(), self._check_stopping, time.time()
                 )
+                self._drift.check_if_due(time.time())
                 rest_s = min(REST_RATIO * (time.monotonic() - started_s), MAX_REST_S)
             except _Stopping:
                 return

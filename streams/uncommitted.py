@@ -19,6 +19,8 @@ class Uncommitted:
         self.collars: defaultdict[str, set[Collar]] = defaultdict(set)
         self._to_name: defaultdict[str, list[Collar]] = defaultdict(list)
         self._stale: list[Stale] = []
+        # The web process learns of alerts from commits, so these do not wait.
+        self.has_alerts = False
 
     def add(self, output: Output, results: dict[str, pa.Table]) -> None:
         for kind, table in output.observations.items():
@@ -29,6 +31,7 @@ class Uncommitted:
             self.collars[output.herd_id] |= new
             self._to_name[output.herd_id] += new
         self._stale += output.stale
+        self.has_alerts |= "alerts" in results
 
     def take(self, roster_number: int) -> tuple[Draft, Commit]:
         """The rows so far and the commit that goes with them. Later rows go to a new draft."""
@@ -36,4 +39,5 @@ class Uncommitted:
         commit = Commit(FORMAT, stale=stale, collars=dict(self._to_name), roster_number=roster_number)
         draft, self.draft, self._stale = self.draft, Draft(self._store), []
         self._to_name.clear()
+        self.has_alerts = False
         return draft, commit

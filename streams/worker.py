@@ -29,6 +29,7 @@ from herdstream.streams.kafka_security import faust_settings
 from herdstream.streams.log import Unavailable
 from herdstream.streams.log_throttle import throttle_logs
 from herdstream.streams.partition import Partition
+from herdstream.streams.status import Status
 from herdstream.streams.warm_up import warm_up
 
 log = logging.getLogger(__name__)
@@ -169,14 +170,25 @@ class Worker:
             # Both are for show: the report feeds /metrics, and the group's offsets Kafka's lag tools.
             with contextlib.suppress(KafkaError, ProducerSendError, TimeoutError):
                 if statuses:
-                    report = msgspec.json.encode(Report(self._store.id, list(statuses.values())))
-                    # Not through a Faust topic, which logs a traceback for each send that fails.
-                    producer = await self._app.maybe_start_producer()
-                    await producer.send_and_wait(self._topics.status, None, report, None, None, None)
+                    await self._send_reports(list(statuses.values()))
                 if stored and stored != self._shown_offsets:
                     thread = self._app.consumer._thread
                     await thread.call_thread(thread._ensure_consumer().commit, stored)
                     self._shown_offsets = stored
+
+    async def _send_reports(self, statuses: list[Status]) -> None:
+        reports = [Report(self._store.id, statuses)] + [
+            Report(self._store.id, [], news)
+            for partition in self._partitions.values()
+            for news in partition.news.take(time.monotonic())
+        ]
+        # Not through a Faust topic, which logs a traceback for each send that fails.
+        producer = await self._app.maybe_start_producer()
+        sending = (
+            producer.send_and_wait(self._topics.status, None, msgspec.json.encode(each), None, None, None)
+            for each in reports
+        )
+        await asyncio.gather(*sending)
 
     async def _work(self) -> None:
         try:

@@ -1,4 +1,4 @@
-"""The checks that a version must pass to become the active one, and the way back."""
+"""The checks that a version must pass to become the active one."""
 
 import logging
 from collections.abc import Sequence
@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 
 from herdstream.models.kernel import Floats, Ints
 from herdstream.records.errors import InputError
-from herdstream.records.model_kinds import KINDS
-from herdstream.records.registry import Arrays, Damaged, Publication, Registry, kind_of
+from herdstream.records.registry import Arrays, Damaged, Registry, kind_of
 from herdstream.records.store import Store
 from herdstream.streams.live.loading import load_model
+from herdstream.streams.model_listing import stated_fault
 
 log = logging.getLogger(__name__)
 
@@ -52,21 +52,15 @@ def publish_checked(store: Store, version: str, *, even_if_worse: bool = False) 
             f"there is no model {version}. Of its kind there are: {', '.join(versions) or 'none'}"
         )
     try:
-        if reason := _fault(registry, version) or (None if even_if_worse else _shortfall(registry, version)):
+        reason = stated_fault(registry.describe(version))
+        if not reason:
+            load_model(registry, version)
+            reason = None if even_if_worse else _shortfall(registry, version)
+        if reason:
             raise Refused(f"{version} is saved, and not published: {reason}")
     except Damaged as error:
         raise Refused(f"{version} is not published: {error}") from None
     registry.publish(version)
-
-
-def _fault(registry: Registry, version: str) -> str | None:
-    description = registry.describe(version)
-    if description.get("refusal"):
-        return str(description["refusal"])
-    if not description.get("converged", True):
-        return "it did not converge"
-    load_model(registry, version)
-    return None
 
 
 def _shortfall(registry: Registry, version: str) -> str | None:
@@ -128,27 +122,3 @@ def _unseen_loss(registry: Registry, active: str, held_out: Arrays) -> Floats:
         )
         loss = np.where(np.isin(held_out["case"], own["case"]) & ~np.isnan(loss), earlier, loss)
     return loss
-
-
-def roll_back(store: Store, kind: str) -> str | None:
-    """Withdraw the active version. Returns the one before it that can still be loaded, if any."""
-    if kind not in KINDS:
-        raise InputError(f"there is no kind of model {kind[:40]!r}. The kinds are: {', '.join(KINDS)}")
-    registry = Registry(store)
-    standing = registry.publications(kind)
-    if not standing:
-        raise InputError(f"no {kind} model is published, so there is nothing to roll back")
-    standing.pop()
-    while standing and not _loads(registry, standing[-1]):
-        standing.pop()
-    registry.set_publications(kind, standing)
-    return standing[-1].version if standing else None
-
-
-def _loads(registry: Registry, publication: Publication) -> bool:
-    try:
-        load_model(registry, publication.version)
-    except Damaged as error:
-        log.warning("%s. It is passed over.", error)
-        return False
-    return True

@@ -7,9 +7,10 @@ from importlib import import_module
 from typing import Any
 from weakref import WeakValueDictionary
 
+from herdstream.records.errors import InputError
 from herdstream.records.model_kinds import KINDS
 from herdstream.records.observations import SIMULATED_PREFIX
-from herdstream.records.registry import Damaged, Registry, kind_of
+from herdstream.records.registry import Damaged, Publication, Registry, kind_of
 from herdstream.streams.activity_model import LABEL_FREE, ActivityModel
 
 log = logging.getLogger(__name__)
@@ -41,6 +42,34 @@ def shared_model(registry: Registry, name: str) -> Loaded:
     return _IN_USE.get(key) or _IN_USE.setdefault(key, load_model(registry, name))
 
 
+def _newest_usable(registry: Registry, publications: list[Publication]) -> Loaded | None:
+    """Damaged ones are taken off the end of the list."""
+    while publications:
+        try:
+            return shared_model(registry, publications[-1].version)
+        except Damaged as error:
+            log.error("%s. It is passed over.", error)
+            publications.pop()
+    return None
+
+
+def roll_back(registry: Registry, kind: str | None) -> str | None:
+    """Withdraw the active version. Returns the one that takes its place, if any."""
+    active = registry.active()
+    named = [each for each, version in active.items() if kind in (None, each, version)]
+    if len(named) != 1:
+        problem = (
+            "name the kind to roll back"
+            if named
+            else f"no {f'{kind[:40]!r} ' if kind else ''}model is active"
+        )
+        raise InputError(f"{problem}. Active: {', '.join(active.values()) or 'none'}")
+    standing = registry.publications(named[0])[:-1]
+    loaded = _newest_usable(registry, standing)
+    registry.set_publications(named[0], standing)
+    return loaded.version if loaded else None
+
+
 @dataclass(frozen=True)
 class Published:
     """The models in force, by kind."""
@@ -50,15 +79,9 @@ class Published:
     @classmethod
     def of(cls, registry: Registry) -> "Published":
         """Of each kind, the newest publication that can be loaded."""
-        found = {}
-        for kind in KINDS:
-            for publication in reversed(registry.publications(kind)):
-                try:
-                    found[kind] = shared_model(registry, publication.version)
-                    break
-                except Damaged as error:
-                    log.error("%s. The version before it is used.", error)
-        return cls(found)
+        return cls(
+            {kind: each for kind in KINDS if (each := _newest_usable(registry, registry.publications(kind)))}
+        )
 
     def changed_to(self, registry: Registry, versions: Mapping[str, str]) -> "Published":
         """A kind whose new version is damaged stays as it is."""

@@ -1,0 +1,146 @@
+"""Each herd's newest results, on their way from a partition to the web process ahead of the next commit."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from herdstream.records import arrays
+from herdstream.streams.live.following import good_fixes
+
+# A partition reports every herd each second, or less often if that would be more animals than this.
+ANIMALS_PER_S = 500
+SHORTEST_INTERVAL_S = 1.0
+# With the longest ids, a message of this many animals is well under Kafka's limit.
+ANIMALS_PER_MESSAGE = 500
+MAX_HELD_TABLES = 256
+_OF_THE_HERD = ("herd", "correlation")
+
+
+class FixNow(NamedTuple):
+    time_us: int
+    # Lon and lat, or else x and y.
+    lon: float | None
+    lat: float | None
+    x: float | None
+    y: float | None
+
+
+class ActivityNow(NamedTuple):
+    time_us: int
+    activity: str
+
+
+class HerdNow(msgspec.Struct, frozen=True):
+    """What has been heard since the web process started. The store has whatever is missing here."""
+
+    herd_id: str
+    # It brings its own clock.
+    played: bool
+    # By animal.
+    fixes: dict[str, FixNow] = {}
+    activities: dict[str, ActivityNow] = {}
+    # The newest row of `herd` and of `correlation`, with `time` in microseconds.
+    measures: dict[str, dict[str, Any]] = {}
+
+
+def _newest_of_each(rows: pa.Table) -> pa.Table:
+    rows = arrays.in_time_order(rows)
+    codes = arrays.single(rows["animal_id"]).indices.to_numpy()
+    last = np.full(codes.max(initial=-1) + 1, -1)
+    np.maximum.at(last, codes, np.arange(len(codes)))
+    return rows.take(last[last >= 0])
+
+
+class News:
+    """A partition's side. Rows are only put by until a report is due."""
+
+    def __init__(self) -> None:
+        self._held: defaultdict[str, defaultdict[str, list[pa.Table]]] = defaultdict(
+            lambda: defaultdict(list)
+        )
+        self._played: dict[str, bool] = {}
+        self._due_at_s = 0.0
+
+    def add(self, herd_id: str, played: bool, results: dict[str, pa.Table]) -> None:
+        for name in results.keys() & {"fixes", "activity", *_OF_THE_HERD}:
+            self._played[herd_id] = played
+            held = self._held[herd_id][name]
+            held.append(results[name])
+            if name in _OF_THE_HERD:
+                del held[:-1]
+            elif len(held) > MAX_HELD_TABLES:
+                held[:] = [self._reduced(name, held)]
+
+    @staticmethod
+    def _reduced(name: str, held: list[pa.Table]) -> pa.Table:
+        rows = arrays.join(held)
+        if name == "fixes":
+            rows = good_fixes(rows)
+            rows = rows.append_column("flag", arrays.same_text("", len(rows)))
+        return _newest_of_each(rows)
+
+    def take(self, now_s: float) -> list[HerdNow]:
+        if now_s < self._due_at_s or not self._held:
+            return []
+        news = [each for herd_id, held in self._held.items() for each in self._of_herd(herd_id, held)]
+        self._held.clear()
+        animals = sum(max(len(each.fixes), len(each.activities)) for each in news)
+        self._due_at_s = now_s + max(SHORTEST_INTERVAL_S, animals / ANIMALS_PER_S)
+        return news
+
+    def _of_herd(self, herd_id: str, held: dict[str, list[pa.Table]]) -> Iterator[HerdNow]:
+        found: dict[str, list[tuple[str, Any]]] = {"fixes": [], "activity": []}
+        for name, kind in (("fixes", FixNow), ("activity", ActivityNow)):
+            if name in held:
+                rows = self._reduced(name, held[name])
+                columns = [_plain(rows[column]) for column in kind._fields[1:]]
+                values = map(kind._make, zip(arrays.times_us(rows).tolist(), *columns, strict=True))
+                found[name] = list(zip(_plain(rows["animal_id"]), values, strict=True))
+        measures = {
+            name: rows[-1:].drop_columns("time").to_pylist()[0] | {"time": int(arrays.times_us(rows)[-1])}
+            for name in _OF_THE_HERD
+            for rows in held.get(name, ())
+        }
+        for start in range(0, max(1, *map(len, found.values())), ANIMALS_PER_MESSAGE):
+            fixes, activities = (dict(each[start : start + ANIMALS_PER_MESSAGE]) for each in found.values())
+            yield HerdNow(herd_id, self._played[herd_id], fixes, activities, measures)
+
+
+def _plain(column: pa.ChunkedArray) -> list[Any]:
+    return column.to_pylist() if column.null_count else column.to_numpy().tolist()  # type: ignore[no-any-return]
+
+
+class Latest:
+    """The web process's side. What `herds` gives is never changed afterwards."""
+
+    def __init__(self) -> None:
+        self._herds: dict[str, HerdNow] = {}
+        self._changing = threading.Lock()
+
+    def hear(self, news: HerdNow) -> None:
+        with self._changing:
+            known = self._herds.get(news.herd_id) or HerdNow(news.herd_id, news.played)
+            self._herds[news.herd_id] = HerdNow(
+                news.herd_id,
+                news.played,
+                _with_newer(known.fixes, news.fixes),
+                _with_newer(known.activities, news.activities),
+                known.measures | news.measures,
+            )
+
+    def herds(self) -> dict[str, HerdNow]:
+        with self._changing:
+            return dict(self._herds)
+
+
+def _with_newer(known: dict[str, Any], heard: dict[str, Any]) -> dict[str, Any]:
+    return known | {
+        animal: now
+        for animal, now in heard.items()
+        if animal not in known or known[animal].time_us <= now.time_us
+    }

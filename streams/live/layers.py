@@ -1,0 +1,46 @@
+"""What a published follower draws on the map."""
+
+from typing import Any
+
+import pyarrow as pa
+
+from herdstream.models.units import DAY_US
+from herdstream.records import arrays
+from herdstream.records.model_kinds import FOLLOWER_KINDS
+from herdstream.records.registry import Registry
+from herdstream.records.results import RESULTS, result
+from herdstream.records.snapshot import Snapshot, Span
+from herdstream.streams.live.following import Following, good_fixes
+from herdstream.streams.live.loading import Published
+from herdstream.streams.online import newest_result_us
+
+# A page waits for this, so the past that is read is bounded in rows too.
+MAX_ROWS = 300_000
+
+
+def herd_layer(snapshot: Snapshot, herd_id: str, kind: str) -> dict[str, Any] | None:
+    """A GeoJSON FeatureCollection, or None if no such model is in force for the herd."""
+    loaded = (
+        Published.of(Registry(snapshot.store)).for_herd(kind, herd_id) if kind in FOLLOWER_KINDS else None
+    )
+    if loaded is None:
+        return None
+    newest_us = newest_result_us(snapshot, herd_id)
+    if newest_us is not None:
+        span = Span(newest_us - max(loaded.model.look_back_us, DAY_US), newest_us + 1)
+        if len(good := good_fixes(_latest_rows(snapshot, "fixes", herd_id, span))):
+            rows = _latest_rows(snapshot, kind, herd_id, span)
+            rows = rows.filter(rows["model"].to_numpy() == loaded.version)
+            layer = loaded.model.layer(Following().as_fixes(herd_id, good), rows)
+            return dict(layer, model=loaded.version)
+    return {"type": "FeatureCollection", "features": [], "model": loaded.version}
+
+
+def _latest_rows(snapshot: Snapshot, table: str, herd_id: str, span: Span) -> pa.Table:
+    rows = 0
+    for piece in sorted(snapshot.pieces(result(table), herd_id, span), key=lambda each: -each.group.last_us):
+        if rows > MAX_ROWS:
+            span = Span(piece.group.last_us, span.end_us)
+            break
+        rows += piece.group.rows
+    return arrays.join([RESULTS[table].schema.empty_table(), *snapshot.results(table, herd_id, span)])

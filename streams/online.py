@@ -1,0 +1,104 @@
+"""The stages that are fed by results, not by observations: published followers, and the alert rules.
+
+They remember more than a bounded past, so a recomputation does not replace their rows.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import partial
+
+import pyarrow as pa
+
+from herdstream.models.units import BEGINNING_US, DAY_US, END_US
+from herdstream.records import arrays
+from herdstream.records.identity import Resolver
+from herdstream.records.merging import in_slices, standing_rows
+from herdstream.records.model_kinds import FOLLOWER_KINDS
+from herdstream.records.results import result
+from herdstream.records.snapshot import ALL_TIME, Snapshot, Span
+from herdstream.streams.alerts.watch import Watch
+from herdstream.streams.live.following import Following, good_fixes
+from herdstream.streams.live.loading import NO_MODELS, Published
+from herdstream.streams.log import now_us
+
+WATCHED = ("fixes", "activity", "readings", "hourly", "herd_hourly", "herd", "correlation", "environment")
+
+Tables = dict[str, pa.Table]
+
+
+@dataclass
+class Online:
+    following: Following = field(default_factory=Following)
+    watch: Watch = field(default_factory=Watch)
+
+    def advance(
+        self,
+        herd_id: str,
+        results: Tables,
+        clock_us: int,
+        complete_until_us: int,
+        resolver: Resolver,
+        published: Published,
+        *,
+        live: bool,
+    ) -> Tables:
+        """Take a herd's new results, and give the followers' rows and any `alerts`."""
+        found = self.following.advance(herd_id, results.get("fixes"), complete_until_us, published)
+        if results or found:
+            self.watch.observe(results | found)
+        alerts = self.watch.advance(herd_id, clock_us, resolver, live=live)
+        return found | {"alerts": alerts} if alerts else found
+
+
+def newest_result_us(snapshot: Snapshot, herd_id: str) -> int | None:
+    """The time of a herd's last good observation. Flagged rows may lie years ahead, and do not count."""
+    hours_us = [piece.group.last_us for piece in snapshot.pieces(result("herd_hourly"), herd_id)]
+    span = Span(max(hours_us, default=BEGINNING_US), now_us() + DAY_US)
+    newest_us = max(hours_us, default=None)
+    for name in ("fixes", "activity", "readings"):
+        for piece in sorted(
+            snapshot.pieces(result(name), herd_id, span), key=lambda each: -each.group.last_us
+        ):
+            if newest_us is not None and piece.group.last_us <= newest_us:
+                break
+            rows = snapshot.load(piece, span, lambda column: column in ("time", "flag"))
+            if rows and len(rows := good_fixes(rows) if name == "fixes" else rows):
+                newest_us = max(int(arrays.times_us(rows).max()), newest_us or BEGINNING_US)
+    return newest_us
+
+
+def stored_results(
+    snapshot: Snapshot, herd_id: str, span: Span, tables: tuple[str, ...] = WATCHED + FOLLOWER_KINDS
+) -> Iterator[tuple[int, Tables]]:
+    """Slices of a herd's results in time order, each with a time before which every row has now been given."""
+    newest_us = newest_result_us(snapshot, herd_id)
+    if newest_us is None:
+        return
+    span = Span(max(span.start_us, BEGINNING_US), min(span.end_us, newest_us + 1))
+    pieces = [piece for name in tables for piece in snapshot.pieces(result(name), herd_id, span)]
+    for _, parts in in_slices(pieces, partial(snapshot.load, span=span)):
+        of_table = {name: [part for part in parts if part[0].table == result(name)] for name in tables}
+        found = {name: standing_rows(name, own) for name, own in of_table.items() if own}
+        yield max(int(arrays.times_us(rows)[-1]) for rows in found.values()) + 1, found
+
+
+def over_history(
+    snapshot: Snapshot,
+    herd_id: str,
+    span: Span = ALL_TIME,
+    resolver: Resolver | None = None,
+    published: Published = NO_MODELS,
+    online: Online | None = None,
+    *,
+    ends: bool = True,
+) -> Iterator[Tables]:
+    """Play stored results through fresh stages, or through `online`, and give what they find.
+
+    Published followers run anew, and the stored rows of the others are watched. With `ends`, the play ends.
+    """
+    online, resolver = online or Online(), resolver or snapshot.census.resolver
+    stored = tuple(kind for kind in FOLLOWER_KINDS if not published.for_herd(kind, herd_id))
+    for until_us, results in stored_results(snapshot, herd_id, span, WATCHED + stored):
+        yield online.advance(herd_id, results, until_us, until_us, resolver, published, live=False)
+    if ends:
+        yield online.advance(herd_id, {}, END_US, END_US, resolver, published, live=False)

@@ -54,7 +54,11 @@ RESULTS = {
         HERD_KEY,
     ),
     "correlation": ResultTable(
-        pa.schema({"herd_id": TEXT, "time": TIME, "model": WORDS} | dict.fromkeys(INDEX_COLUMNS, REAL)),
+        pa.schema(
+            {"herd_id": TEXT, "time": TIME, "model": WORDS}
+            | dict.fromkeys(INDEX_COLUMNS, REAL)
+            | {"regime_change": pa.bool_(), "regime_since": TIME}
+        ),
         HERD_KEY,
     ),
     "hourly": ResultTable(

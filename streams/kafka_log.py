@@ -27,7 +27,7 @@ LONGEST_RECONNECT_WAIT_MS = 2000
 
 
 class Report(msgspec.Struct):
-    """A worker's word on its partitions, or on a herd. Services with different data directories may share the topic."""
+    """A worker's word on its partitions or a herd. Services with other data directories may share the topic."""
 
     store_id: str
     statuses: list[Status]

@@ -31,7 +31,7 @@ from herdstream.streams.tracks import Tracks
 
 log = logging.getLogger(__name__)
 
-FIX_COLUMNS = ("herd_id", "animal_id", "species", "time", "lon", "lat", "x", "y")
+FIX_COLUMNS = ("herd_id", "animal_id", "species", "time", "lon", "lat", "x", "y", "solitary")
 Time = datetime | str | None
 
 
@@ -86,8 +86,7 @@ class Inputs:
             raise InputError(f"there is no herd {herd!r}. The herds are: {', '.join(herds) or 'none'}")
         parts = []
         for herd_id in herds if herd is None else [herd]:
-            for part in self._flagged(herd_id, span_between(start, end)):
-                part = good_fixes(part)
+            for part in self._good(herd_id, span_between(start, end)):
                 if animals:
                     part = part.filter(pc.is_in(part["animal_id"], pa.array(list(animals), pa.string())))
                 if len(part):
@@ -105,7 +104,7 @@ class Inputs:
             raise InputError(f"there are no good fixes of {', '.join(map(repr, absent))}")
         return frame.sort_values(["animal_id", "time"], kind="stable", ignore_index=True)
 
-    def _flagged(self, herd_id: str, span: Span) -> Iterator[pa.Table]:
+    def _good(self, herd_id: str, span: Span) -> Iterator[pa.Table]:
         """Only the engine's first two stages run, as nothing else bears on the flags."""
         members, tracks = Members(), Tracks()
         for until_us, observations in self.snapshot.observations({"fixes": span}, herd_id):
@@ -115,7 +114,10 @@ class Inputs:
             tracks.admit(rows, output)
             if until_us < END_US:
                 tracks.forget(until_us, until_us, until_us)
-            yield output.tables()["fixes"]
+            good = good_fixes(output.tables()["fixes"])
+            yield good.append_column(
+                "solitary", pa.array(tracks.solitary).take(arrays.single(good["animal_id"]).indices)
+            )
 
 
 @contextmanager

@@ -26,6 +26,9 @@ _MAX_TITLE_LINES = 100
 _SEPARATORS = ",;\t|"
 _ENCODINGS = {mark: encoding for each in FORMATS for mark, encoding in each.encodings.items()}
 
+# The cells of the first lines, by line and separator.
+Splits = Mapping[tuple[int, str], list[str]]
+
 
 class CsvSource(Source):
     """`named` are columns that the user says to look for."""
@@ -43,7 +46,7 @@ class CsvSource(Source):
         self._first_rows = head[self._lines_above :]
 
     def _find_header(self, head: list[str], named: Collection[str]) -> int:
-        """The header is the line, and the separator the character, that give the most known names."""
+        """Returns the number of lines above the first row."""
         splits = {
             (at, separator): _split(line, separator)[: MAX_COLUMNS + 1]
             for at, line in enumerate(head)
@@ -51,14 +54,9 @@ class CsvSource(Source):
             if line.strip() and (separator in line or separator == ",")
         }
 
-        def score(choice: tuple[int, str]) -> tuple[int, int]:
-            words = [cell for cell in splits[choice] if cell and not cell[0].isdigit()]
-            chosen = sum(plain(cell) in named for cell in splits[choice]) if named else 0
-            return ALL_NAMES.count_known(words) + chosen, len(words)
-
-        best = max(splits, key=score)
-        if score(best)[0] < 2 and (at := self._find_vendors_first_row(splits)) is not None:
-            return at
+        best = self._choose_header(splits, named)
+        if isinstance(best, int):
+            return best
         at, self._separator = best
         self.names, self.title, self.header_place = splits[best], "".join(head[:at]), f", line {at + 1}"
         below = next((line for line in head[at + 1 :] if line.strip(self._separator + " \n")), "")
@@ -66,7 +64,19 @@ class CsvSource(Source):
             self.names.pop()
         return at + 1
 
-    def _find_vendors_first_row(self, splits: Mapping[tuple[int, str], list[str]]) -> int | None:
+    def _choose_header(self, splits: Splits, named: Collection[str]) -> tuple[int, str] | int:
+        """The line and the separator that give the most known names, or the first row of a headerless format."""
+
+        def score(choice: tuple[int, str]) -> tuple[int, int]:
+            words = [cell for cell in splits[choice] if cell and not cell[0].isdigit()]
+            chosen = sum(plain(cell) in named for cell in splits[choice]) if named else 0
+            return ALL_NAMES.count_known(words) + chosen, len(words)
+
+        best = max(splits, key=score)
+        first_row = self._find_vendors_first_row(splits) if score(best)[0] < 2 else None
+        return best if first_row is None else first_row
+
+    def _find_vendors_first_row(self, splits: Splits) -> int | None:
         for (at, separator), cells in splits.items():
             for each in FORMATS:
                 for pattern, names in each.headerless.items():

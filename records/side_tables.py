@@ -1,5 +1,6 @@
 """Tables that hold no observations, such as counts, traits and observation sheets, as people save them."""
 
+from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack
 from pathlib import Path
@@ -11,13 +12,33 @@ from numpy.typing import NDArray
 
 from herdstream.records import spreadsheets, unpacking
 from herdstream.records.cells import Faults, as_array, as_text, parse_numbers, tidy
-from herdstream.records.csv_source import CsvSource
+from herdstream.records.columns import plain
+from herdstream.records.csv_source import CsvSource, Splits
 from herdstream.records.errors import InputError
 from herdstream.records.sources import FrameSource, ParquetSource, Source
 from herdstream.records.unpacking import OverLimit, naming_failures
 
 MAX_CELLS = 200_000_000
 Table = Path | str | pd.DataFrame
+
+
+class _SideCsv(CsvSource):
+    def _choose_header(self, splits: Splits, named: Collection[str]) -> tuple[int, str]:
+        """Names may be anything, numbers too. So the header is the first line that is as wide as the rows."""
+        filled = {place: cells for place, cells in splits.items() if any(cells)}
+        shapes = Counter((separator, len(cells)) for (_, separator), cells in filled.items())
+        separator, width = max(
+            shapes,
+            key=lambda shape: (shape[1] > 1, shapes[shape], shape[0] != ",", shape[1]),
+            default=(",", 1),
+        )
+        lines = [place for place in filled if place[1] == separator]
+
+        def score(place: tuple[int, str]) -> tuple[int, bool]:
+            is_wide = sum(map(bool, filled[place])) >= min(width, max(2, width // 2 + 1))
+            return sum(plain(cell) in named for cell in set(filled[place])) * is_wide, is_wide
+
+        return max(lines, key=score, default=next(iter(splits)))
 
 
 def open_side_table(table: Table, held: ExitStack, expected: Collection[str] = ()) -> Source:
@@ -29,8 +50,8 @@ def open_side_table(table: Table, held: ExitStack, expected: Collection[str] = (
     if file.head().startswith(b"PAR1"):
         return ParquetSource(file)
     if unpacking.is_zip(file.head()):
-        return CsvSource(held.enter_context(spreadsheets.sheets(file))[0], "xlsx", expected)
-    return CsvSource(file, "csv", expected)
+        return _SideCsv(held.enter_context(spreadsheets.sheets(file))[0], "xlsx", expected)
+    return _SideCsv(file, "csv", expected)
 
 
 def side_table_blocks(source: Source) -> Iterator[pa.Table]:

@@ -23,7 +23,7 @@ _MIN_VALUES_TO_FIT = 4
 _PENALTY_PER_FEATURE = 1.0
 # Further than this many interquartile ranges outside the quartiles, a value is pulled in.
 _FENCE_IQR = 3.0
-_LARGEST_VALUE = 1e100
+LARGEST_VALUE = 1e100
 _MIN_WEIGHT_PRESENT = 0.5
 
 # Evidence is a log likelihood ratio against the running mean. It is bounded so that a long history
@@ -103,7 +103,7 @@ def _candidates() -> list[_Candidate]:
 
 
 @dataclass
-class _Learner:
+class Learner:
     """One variable. Lists hold the latest HISTORY entries, oldest first."""
 
     measurements: int = 0
@@ -120,9 +120,9 @@ class _Learner:
         self.mean += (value - self.mean) / self.measurements
         for name in features:
             self.features.setdefault(name, [math.nan] * len(self.values))
-        _remember(self.values, value)
+        remember(self.values, value)
         for name, column in list(self.features.items()):
-            _remember(column, features.get(name, math.nan))
+            remember(column, features.get(name, math.nan))
             if np.isnan(column).all():
                 del self.features[name]
         if self.measurements >= _MIN_VALUES_TO_FIT:
@@ -137,13 +137,13 @@ class _Learner:
         informed = [c for c in proven if c.weight_present(features) >= _MIN_WEIGHT_PRESENT]
         usable = [c for c in informed if not c.hourly or self._measured_at_this_time_of_day(features)]
         best = max(usable or self.candidates, key=self._skill)
-        estimate, half_width, model = self.mean, _half_width(self.mean_errors), "mean"
+        estimate, half_width, model = self.mean, half_width_of(self.mean_errors), "mean"
         if usable:
             # The earliest errors were made before the model had learnt much, and overstate today's.
             # All of them understate an error made with features missing.
             recent_errors = best.errors[len(best.errors) // 3 :]
             present = best.weight_present(features)
-            half_width = present * _half_width(recent_errors) + (1 - present) * half_width
+            half_width = present * half_width_of(recent_errors) + (1 - present) * half_width
             estimate, model, note = self.mean + best.departure(features), "online", "estimated from behaviour"
         elif informed:
             note = "running mean: nothing has been measured at this time of day"
@@ -156,14 +156,14 @@ class _Learner:
 
     def _score(self, value: float, features: dict[str, float]) -> None:
         mean_error = value - self.mean
-        scale = _root_mean_square(self.mean_errors)
+        scale = root_mean_square(self.mean_errors)
         for candidate in self.candidates:
             error = mean_error - candidate.departure(features)
             if scale > 0:
-                gain = _surprise(mean_error / scale) - _surprise(error / scale)
+                gain = surprise_of(mean_error / scale) - surprise_of(error / scale)
                 candidate.evidence = float(np.clip(candidate.evidence + gain, *_EVIDENCE_RANGE))
-            _remember(candidate.errors, error)
-        _remember(self.mean_errors, mean_error)
+            remember(candidate.errors, error)
+        remember(self.mean_errors, mean_error)
 
     def _fit(self) -> None:
         """Replay the history, standardised by itself, through fresh models."""
@@ -172,13 +172,13 @@ class _Learner:
             {name: term.standardise(self.features[name][row]) for name, term in terms.items()}
             for row in range(len(self.values))
         ]
-        values = np.clip(self.values, *_fences(self.values))
+        values = np.clip(self.values, *fences(self.values))
         for candidate in self.candidates:
             candidate.fit(terms, rows, values - values.mean())
 
     def _skill(self, candidate: _Candidate) -> float:
-        baseline = _root_mean_square(self.mean_errors)
-        return 1 - (_root_mean_square(candidate.errors) / baseline) ** 2 if baseline > 0 else math.nan
+        baseline = root_mean_square(self.mean_errors)
+        return 1 - (root_mean_square(candidate.errors) / baseline) ** 2 if baseline > 0 else math.nan
 
     def _measured_at_this_time_of_day(self, features: dict[str, float]) -> bool:
         """Whether an hour's own behaviour can be read: what holds at noon need not at midnight."""
@@ -193,33 +193,33 @@ class _Learner:
 class OnlineEnvironment:
     """One herd's learners. `features` are herd means for an hour; any may be absent or NaN."""
 
-    learners: dict[str, _Learner] = field(default_factory=dict)
+    learners: dict[str, Learner] = field(default_factory=dict)
 
     def learn(self, variable: str, value: float, features: dict[str, float]) -> None:
         """Score a measurement, then learn from it. A value that is not a finite number is ignored."""
-        if not abs(value) < _LARGEST_VALUE:
+        if not abs(value) < LARGEST_VALUE:
             return
         if variable not in self.learners and len(self.learners) >= MAX_VARIABLES:
             del self.learners[min(self.learners, key=lambda name: self.learners[name].measurements)]
-        self.learners.setdefault(variable, _Learner()).learn(float(value), _known(features))
+        self.learners.setdefault(variable, Learner()).learn(float(value), known(features))
 
     def estimate(self, variable: str, features: dict[str, float]) -> Estimate:
-        return self.learners.get(variable, _Learner()).estimate(_known(features))
+        return self.learners.get(variable, Learner()).estimate(known(features))
 
     def variables(self) -> list[str]:
         return sorted(self.learners)
 
 
-def _known(features: dict[str, float]) -> dict[str, float]:
-    return {name: float(value) for name, value in features.items() if abs(value) < _LARGEST_VALUE}
+def known(features: dict[str, float]) -> dict[str, float]:
+    return {name: float(value) for name, value in features.items() if abs(value) < LARGEST_VALUE}
 
 
-def _remember(history: list[float], value: float) -> None:
+def remember(history: list[float], value: float) -> None:
     history.append(value)
     del history[:-HISTORY]
 
 
-def _fences(values: list[float]) -> tuple[float, float]:
+def fences(values: list[float]) -> tuple[float, float]:
     """The range outside which a value is taken for a glitch."""
     ordered = sorted(values)
     quarter = len(ordered) // 4
@@ -229,29 +229,29 @@ def _fences(values: list[float]) -> tuple[float, float]:
 
 def _scale(column: list[float]) -> _Term | None:
     """How to standardise a feature, unless it has too few values or does not vary."""
-    known = [value for value in column if not math.isnan(value)]
-    if len(known) < _MIN_VALUES_TO_FIT:
+    values = [value for value in column if not math.isnan(value)]
+    if len(values) < _MIN_VALUES_TO_FIT:
         return None
-    low, high = _fences(known)
-    fenced = np.clip(known, low, high)
+    low, high = fences(values)
+    fenced = np.clip(values, low, high)
     mean, sd = float(fenced.mean()), float(fenced.std())
     return _Term(low, high, mean, sd) if sd > 1e-9 * max(abs(mean), 1) else None
 
 
-def _root_mean_square(errors: list[float]) -> float:
+def root_mean_square(errors: list[float]) -> float:
     return math.hypot(*errors) / math.sqrt(len(errors)) if errors else 0.0
 
 
-def _surprise(scaled_error: float) -> float:
+def surprise_of(scaled_error: float) -> float:
     """Minus the log density of Student's t, up to a constant. Its tails keep one fluke from deciding."""
     freedom = _ERROR_DEGREES_OF_FREEDOM
     return (freedom + 1) * math.log(math.hypot(math.sqrt(freedom), scaled_error))
 
 
-def _half_width(errors: list[float]) -> float:
+def half_width_of(errors: list[float]) -> float:
     """Half the 95% interval: the conformal quantile of the errors, or Student's t while they are few."""
     if len(errors) >= _ERRORS_FOR_QUANTILE:
         return sorted(map(abs, errors))[math.ceil(_COVERAGE * (len(errors) + 1)) - 1]
     from scipy.special import stdtrit
 
-    return float(stdtrit(len(errors), (1 + _COVERAGE) / 2)) * _root_mean_square(errors)
+    return float(stdtrit(len(errors), (1 + _COVERAGE) / 2)) * root_mean_square(errors)

@@ -16,12 +16,20 @@ from herdstream.records import arrays
 from herdstream.records.commits import Stale
 from herdstream.records.identity import Resolver
 from herdstream.records.observations import NO_HERD
-from herdstream.streams.hours import CONDITIONS
+from herdstream.streams.hours import CONDITIONS, ClosedHour
+from herdstream.streams.live.environment import Following, PublishedEnvironment
 from herdstream.streams.output import Output
 
 # A measurement can be entered this long after it was taken and still meet its hour.
 MEMORY_US = 14 * DAY_US
 MAX_WAITING = 100_000
+NOWHERE = math.nan, math.nan
+
+
+def paddock_at(resolver: Resolver, lon: float, lat: float, likely: str = "") -> str:
+    """Empty if the place is in none. Where paddocks overlap, the `likely` one wins."""
+    names = () if math.isnan(lon) else (likely, *resolver.roster.paddocks)
+    return next((name for name in names if resolver.is_in_paddock(name, lon, lat)), "")
 
 
 class Measurement(NamedTuple):
@@ -45,6 +53,7 @@ class Environment:
     waiting: set[Measurement] = field(default_factory=set)
     # Recently learnt, so that one sent twice counts once.
     learnt: set[Measurement] = field(default_factory=set)
+    following: Following = field(default_factory=Following)
 
     def admit(self, table: pa.Table, output: Output) -> None:
         columns = [
@@ -66,53 +75,91 @@ class Environment:
             self.waiting = set(sorted(self.waiting)[-MAX_WAITING // 2 :])
 
     def close_hour(
-        self, start_us: int, conditions: dict[str, float], resolver: Resolver, output: Output
+        self,
+        start_us: int,
+        hour: ClosedHour,
+        resolver: Resolver,
+        output: Output,
+        published: PublishedEnvironment | None = None,
     ) -> None:
         """Learn from what was measured before the hour, then estimate it.
 
         So no estimate has seen a measurement of its own hour, and each can be scored against it.
         """
-        if conditions.get("lon") is not None and math.isfinite(conditions["lon"]):
-            self.centres[start_us] = conditions["lon"], conditions["lat"]
-        known = set(self.learner.variables())
-        by_hour: defaultdict[tuple[int, str], list[float]] = defaultdict(list)
+        if self.following.version != (version := published.version if published else None):
+            self.following = Following(version)
+        if math.isfinite(hour.conditions["lon"]):
+            self.centres[start_us] = hour.conditions["lon"], hour.conditions["lat"]
+        variables, due = self._take_due(start_us, resolver)
+        surprises = defaultdict(list)
+        # Values from one hour are one measurement. Learnt one by one, each would give the next away.
+        for (hour_us, variable), values in due.items():
+            value, features = sum(each / len(values) for each in values), self._features(hour_us)
+            self.learner.learn(variable, value, features)
+            if published and (
+                surprise := self.following.learn(published, variable, hour_us, value, features)
+            ):
+                surprises[variable] += surprise
+        self._remember(start_us, hour.conditions)
+        if not variables and not published:
+            return
+        features = self._features(start_us)
+        if published:
+            self.following.move_to(
+                paddock_at(resolver, *self.centres.get(start_us, NOWHERE), self.following.paddock)
+            )
+        estimates = self.following.estimates(published, hour, output, features) if published else {}
+        for variable in sorted(variables | estimates.keys()):
+            estimate = estimates.get(variable) or self.learner.estimate(variable, features)
+            surprise = {"surprise": float(np.mean(surprises[variable])) if surprises[variable] else math.nan}
+            output.add_herd_row(
+                "environment", start_us, {"variable": variable} | estimate._asdict() | surprise
+            )
+
+    def _take_due(
+        self, start_us: int, resolver: Resolver
+    ) -> tuple[set[str], dict[tuple[int, str], list[float]]]:
+        """The variables measured by the end of an hour, and the values from before it, by hour and variable."""
+        variables = set(self.learner.variables())
+        due: defaultdict[tuple[int, str], list[float]] = defaultdict(list)
         for each in sorted(each for each in self.waiting if each.time_us < start_us + HOUR_US):
-            if each.by_paddock and not self._was_in_paddock(each, resolver):
+            if not self._is_of_the_herds_ground(each, resolver):
                 self.waiting.remove(each)
                 continue
-            if len(known) < MAX_VARIABLES:
-                known.add(each.variable)
+            if len(variables) < MAX_VARIABLES:
+                variables.add(each.variable)
             if each.time_us < start_us:
                 self.waiting.remove(each)
                 self.learnt.add(each)
-                if each.variable in known:
-                    by_hour[floor_to(each.time_us, HOUR_US), each.variable].append(each.value)
-        # Values from one hour are one measurement. Learnt one by one, each would give the next away.
-        for (hour_us, variable), values in by_hour.items():
-            self.learner.learn(
-                variable, sum(value / len(values) for value in values), self._features(hour_us)
-            )
+                if each.variable in variables:
+                    due[floor_to(each.time_us, HOUR_US), each.variable].append(each.value)
+        return variables, due
+
+    def _remember(self, start_us: int, conditions: dict[str, float]) -> None:
         self.conditions[start_us] = np.array([conditions.get(name) for name in CONDITIONS], float)
         while (oldest_us := next(iter(self.conditions))) < start_us - MEMORY_US - DAY_US:
             del self.conditions[oldest_us]
             self.centres.pop(oldest_us, None)
         self.learnt = {each for each in self.learnt if each.time_us >= start_us - MEMORY_US}
-        if known:
-            features = self._features(start_us)
-            for variable in sorted(known):
-                estimate = self.learner.estimate(variable, features)
-                output.add_herd_row("environment", start_us, {"variable": variable} | estimate._asdict())
+        self.following.forget(start_us - MEMORY_US - HOUR_US)
 
-    def _was_in_paddock(self, measurement: Measurement, resolver: Resolver) -> bool:
-        """By the herd's centre in the measurement's hour, or else in its last hour with fixes within a day."""
+    def _is_of_the_herds_ground(self, measurement: Measurement, resolver: Resolver) -> bool:
+        """By the herd's centre in the measurement's hour, or else in its last hour with fixes within a day.
+
+        A measurement that names the herd counts unless the herd was in another paddock than the one named.
+        """
+        if measurement.paddock not in resolver.roster.paddocks:
+            return not measurement.by_paddock
         hour_us = floor_to(measurement.time_us, HOUR_US)
         centres = (
             self.centres[at_us]
             for at_us in range(hour_us, hour_us - DAY_US, -HOUR_US)
             if at_us in self.centres
         )
-        centre = next(centres, None)
-        return centre is not None and resolver.is_in_paddock(measurement.paddock, *centre)
+        if (centre := next(centres, None)) is None:
+            return not measurement.by_paddock
+        paddock = paddock_at(resolver, *centre, measurement.paddock)
+        return paddock == measurement.paddock or not (paddock or measurement.by_paddock)
 
     def _features(self, hour_us: int) -> dict[str, float]:
         angle = 2 * math.pi * (hour_us % DAY_US) / DAY_US

@@ -148,11 +148,11 @@ class Hours:
 
     def close(
         self, watermark_us: int, marks_done_us: int, tracks: Tracks, output: Output
-    ) -> dict[int, dict[str, float]]:
-        """Close the hours that nothing can change any more. Returns the herd's conditions in each."""
+    ) -> dict[int, "ClosedHour"]:
+        """Close the hours that nothing can change any more, and return them by their starts."""
         for anchor_us in [each for each in self.grazing_votes if each < watermark_us - VOTES_KEPT_US]:
             del self.grazing_votes[anchor_us]
-        conditions, closed = {}, []
+        closed = []
         while self.open and self.first_open_us + HOUR_US <= min(
             watermark_us - CLOSING_DELAY_US, marks_done_us
         ):
@@ -161,27 +161,28 @@ class Hours:
             self.closed_until_us = start_us + HOUR_US
             animal, variables = hour.variables(start_us, tracks, len(output.animal_ids))
             if len(animal):
-                closed.append(ClosedHour(start_us, hour.model, animal, variables))
-                conditions[start_us] = {
+                conditions = {
                     name: _mean(variables.get(source), animal) for name, source in CONDITIONS.items()
                 }
-                conditions[start_us] |= zip(("lon", "lat"), hour.centre, strict=True)
+                conditions |= zip(("lon", "lat"), hour.centre, strict=True)
+                closed.append(ClosedHour(start_us, hour.model, animal, variables, conditions))
                 output.add_herd_row(
-                    "herd_hourly",
-                    start_us,
-                    {"model": hour.model, "animals": len(animal)} | conditions[start_us],
+                    "herd_hourly", start_us, {"model": hour.model, "animals": len(animal)} | conditions
                 )
         if closed:
             _report(closed, output)
-        return conditions
+        return {hour.start_us: hour for hour in closed}
 
 
 @dataclass
 class ClosedHour:
     start_us: int
     model: str | None
+    # The animals with data, as places in the variables and in the herd's ids.
     animal: Ints
     variables: Variables
+    # The herd's CONDITIONS, and its centre.
+    conditions: dict[str, float]
 
 
 def _report(hours: list[ClosedHour], output: Output) -> None:

@@ -1,0 +1,97 @@
+"""What a model is trained on: a variable's readings, interpolated over the grazings that they belong to."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from herdstream.models.environment_model import HerdHours
+from herdstream.models.kernel import Bools, Floats, Ints
+from herdstream.models.units import HOUR_US
+
+# Outside a known grazing, a reading speaks for the hours this near it.
+NEAR_H = 12
+_MIN_READINGS_FOR_TREND = 5
+_TREND_T = 2.0
+
+
+class Stays(NamedTuple):
+    """Every hour belongs to a stay: a herd's grazing of a paddock, or a stretch in no known one."""
+
+    of_hour: Ints  # [hour]; a stay's hours follow one another
+    # [hour]: the share of its grazing that has passed, or NaN where the herd's entry and exit are not known.
+    passed: Floats
+    # [stay]: whether it is in one paddock throughout.
+    in_paddock: Bools
+
+
+class Readings(NamedTuple):
+    """One variable's, at most one an hour among those taken while the herd was there."""
+
+    hour: Ints  # The hour it was taken in, or the nearest of its grazing.
+    value: Floats
+    # Hours from the herd's entry (negative) or exit (positive), if it was taken while the paddock rested.
+    rest_h: Floats
+
+    def select(self, chosen: Bools) -> "Readings":
+        return Readings._make(each[chosen] for each in self)
+
+    def direct(self) -> "Readings":
+        """Those that say how things stood in an hour of behaviour, and so can test an estimate."""
+        return self.select(self.rest_h == 0)
+
+
+def interpolated(hours: HerdHours, stays: Stays, readings: Readings) -> Floats:
+    """A value for each hour, NaN where no reading speaks for it. No reading reaches beyond its own stay.
+
+    One reading cannot show how a paddock ran down, but the readings of all grazings can. So their common
+    trend is taken out, the rest is interpolated linearly, and the trend is put back.
+    """
+    found = np.full(len(hours.time_us), np.nan)
+    if not len(readings.hour):
+        return found
+    passed, time_h = np.nan_to_num(stays.passed, nan=0.5), hours.time_us / HOUR_US
+    decline, regrowth = _trend(stays.passed[readings.hour], readings)
+    level = readings.value - decline * passed[readings.hour] - regrowth * readings.rest_h
+    read, place = np.unique(readings.hour, return_inverse=True)
+    level = np.bincount(place, level) / np.bincount(place)
+    for own in np.split(np.arange(len(read)), np.flatnonzero(np.diff(stays.of_hour[read])) + 1):
+        stay, read_h = stays.of_hour[read[own[0]]], time_h[read[own]]
+        span = slice(*np.searchsorted(stays.of_hour, [stay, stay + 1]))
+        values = np.interp(time_h[span], read_h, level[own]) + decline * passed[span]
+        if not stays.in_paddock[stay]:
+            after = np.searchsorted(read_h, time_h[span])
+            sides = np.clip([after - 1, after], 0, len(read_h) - 1)
+            values[np.abs(read_h[sides] - time_h[span]).min(axis=0) > NEAR_H] = np.nan
+        found[span] = values
+    return found
+
+
+def _trend(passed: Floats, readings: Readings) -> tuple[float, float]:
+    """The change over a whole grazing, and in an hour of rest. Each is 0 unless the readings show it."""
+    known = ~np.isnan(passed)
+    count, values = int(known.sum()), readings.value[known]
+    terms = np.column_stack([passed[known], readings.rest_h[known]])
+    slopes, used = np.zeros(2), [0, 1]
+    while used and count >= _MIN_READINGS_FOR_TREND:
+        centred = terms[:, used] - terms[:, used].mean(axis=0)
+        inverse = np.linalg.pinv(centred.T @ centred)
+        fitted = inverse @ centred.T @ values
+        variance = np.sum((values - values.mean() - centred @ fitted) ** 2) / (count - len(used) - 1)
+        margin = np.abs(fitted) - _TREND_T * np.sqrt(variance * np.abs(np.diag(inverse)))
+        if (margin > 0).all():
+            slopes[used] = fitted
+            break
+        used.pop(int(np.flatnonzero(margin <= 0)[-1]))
+    return float(slopes[0]), float(slopes[1])
+
+
+def periods(hours: HerdHours, block: Ints, read: Ints, count: int) -> Ints:
+    """Each hour's period: up to `count` that follow one another, with about as many read blocks in each.
+
+    A block, such as a grazing, is never divided. Herds are cut at the same times, since they share weather.
+    """
+    sizes = np.bincount(block)
+    middle_us = np.bincount(block, hours.time_us) / np.maximum(sizes, 1)
+    read_us = np.unique(middle_us[block[read]])
+    firsts_us = [part[0] for part in np.array_split(read_us, max(min(count, len(read_us)), 1))[1:]]
+    return np.searchsorted(firsts_us, middle_us, "right")[block]

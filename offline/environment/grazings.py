@@ -1,0 +1,158 @@
+"""Which paddock a herd was grazing in each hour: by a diary, by its positions, or by what was measured."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from herdstream.models.environment_targets import NEAR_H, Stays
+from herdstream.models.kernel import Bools, Floats, Ints
+from herdstream.models.units import DAY_US, END_US, HOUR_US
+from herdstream.records.cells import Faults, as_array
+from herdstream.records.columns import plain
+from herdstream.records.errors import InputError
+from herdstream.records.read_options import ReadOptions
+from herdstream.records.side_tables import Table, read_side_table
+from herdstream.records.times import TimeHabits, TimeParser
+
+# A herd that is in a paddock for fewer hours is passing through, and one that is back within a day never left.
+MIN_GRAZING_H = 3
+MAX_ABSENCE_US = DAY_US
+# Readings of one paddock this far apart, with no other's between, are of one grazing.
+MAX_UNSEEN_US = 8 * DAY_US
+
+_DIARY_COLUMNS = {
+    "paddock": ("paddock", "field"),
+    "start": ("start", "in", "from", "entry"),
+    "end": ("end", "out", "to", "exit"),
+    "herd_id": ("herd_id", "herd"),
+}
+
+
+class Grazings(NamedTuple):
+    stays: Stays
+    # A row a stay: herd_id, paddock (empty if none), known_by, and first and last (places among the hours).
+    table: pd.DataFrame
+
+
+def read_diary(table: Table, options: ReadOptions) -> pd.DataFrame:
+    """Rows of paddock, start_us, end_us and herd_id, which is empty for every herd."""
+    frame = read_side_table(table, ("paddock", "start", "end"))
+    name, written = frame.attrs["name"], {plain(str(column)): column for column in frame}
+    found = {
+        ours: frame[theirs[0]]
+        for ours, names in _DIARY_COLUMNS.items()
+        if (theirs := [written[plain(each)] for each in names if plain(each) in written])
+    }
+    if missing := [column for column in ("paddock", "start", "end") if column not in found]:
+        raise InputError(
+            f"{name}: it has no column {missing[0]}. A grazing is a row of paddock, start and end"
+        )
+    cells = [{"time": as_array(pa.array(found[column], pa.string()))} for column in ("start", "end")]
+    parser = TimeParser(options, lambda: cells, TimeHabits(serial_days=True))
+    diary = (
+        pd.DataFrame({column: found.get(column, "") for column in ("paddock", "herd_id")})
+        .fillna("")
+        .astype(str)
+    )
+    for column, texts in zip(("start", "end"), cells, strict=True):
+        faults = Faults()
+        times = parser.parse(texts, faults, may_be_blank=column == "end")
+        if faults:
+            row = int(faults[0].rows[0])
+            raise InputError(
+                f"{name}, row {row + 1} below the header, column {column}: {faults[0].describe(row)}"
+            )
+        diary[f"{column}_us"] = times.cast(pa.int64()).fill_null(END_US).to_numpy()
+    if len(wrong := np.flatnonzero((diary["end_us"] <= diary["start_us"]) | (diary["paddock"] == ""))):
+        raise InputError(
+            f"{name}, row {wrong[0] + 1} below the header: it needs a paddock, and a start before its end"
+        )
+    return diary.sort_values("start_us", kind="stable")
+
+
+def find_grazings(hours: pd.DataFrame, measurements: pd.DataFrame, diary: pd.DataFrame | None) -> Grazings:
+    parts, passed = [], np.full(len(hours), np.nan)
+    for herd_id, own in hours.groupby("herd_id"):
+        time_us = own["time_us"].to_numpy()
+        entries = None if diary is None else diary[diary["herd_id"].isin(["", herd_id])]
+        if entries is not None and len(entries):
+            known_by, (paddock, visit) = "diary", _by_diary(time_us, entries)
+        elif own["paddock"].any():
+            known_by, (paddock, visit) = "position", _by_position(time_us, own["paddock"].to_numpy(object))
+        else:
+            named = measurements[(measurements["herd_id"] == herd_id) & (measurements["paddock"] != "")]
+            known_by, (paddock, visit) = "readings", _by_readings(time_us, named)
+        first = np.flatnonzero(_changes(paddock) | _changes(np.where(paddock == "", -1, visit)))
+        last = np.append(first[1:], len(own)) - 1
+        if known_by != "readings":
+            passed[own.index] = _passed(time_us, first, last, paddock[first] != "")
+        places = {"first": own.index[first], "last": own.index[last]}
+        parts.append(
+            pd.DataFrame({"herd_id": herd_id, "paddock": paddock[first], "known_by": known_by} | places)
+        )
+    table = pd.concat(parts, ignore_index=True)
+    of_hour = np.repeat(np.arange(len(table)), table["last"] - table["first"] + 1)
+    return Grazings(Stays(of_hour, passed, (table["paddock"] != "").to_numpy()), table)
+
+
+# By hour: the paddock's name, and a number that changes where the herd has left and come back.
+Visits = tuple[np.ndarray, Ints]
+
+
+def _changes(values: np.ndarray) -> Bools:
+    return np.append(True, values[1:] != values[:-1])
+
+
+def _by_diary(time_us: Ints, entries: pd.DataFrame) -> Visits:
+    middle_us = time_us + HOUR_US // 2
+    entry = np.searchsorted(entries["start_us"].to_numpy(), middle_us, "right") - 1
+    inside = (entry >= 0) & (middle_us < entries["end_us"].to_numpy()[entry])
+    return np.where(inside, entries["paddock"].to_numpy(object)[entry], ""), entry
+
+
+def _by_position(time_us: Ints, paddock: np.ndarray) -> Visits:
+    seen = np.flatnonzero(paddock != "")
+    run = np.cumsum(_changes(paddock[seen]))
+    seen = seen[np.bincount(run)[run] >= MIN_GRAZING_H]
+    return _between(time_us, time_us[seen], paddock[seen], MAX_ABSENCE_US, 0)
+
+
+def _by_readings(time_us: Ints, named: pd.DataFrame) -> Visits:
+    for period_us, most in ((HOUR_US, 1), (DAY_US, 2)):
+        if (named.groupby(named["time_us"] // period_us)["paddock"].nunique() > most).any():
+            raise InputError(
+                f"herd {named['herd_id'].iloc[0]!r} has readings of several paddocks at a time, and nothing says "
+                "which it was grazing. Give the paddocks' outlines in the site file, or a diary with --grazings"
+            )
+    read_us = named["time_us"].to_numpy() // HOUR_US * HOUR_US
+    return _between(time_us, read_us, named["paddock"].to_numpy(object), MAX_UNSEEN_US, NEAR_H * HOUR_US)
+
+
+def _between(time_us: Ints, seen_us: Ints, paddock: np.ndarray, gap_us: int, margin_us: int) -> Visits:
+    """From sightings in time order. An hour is in a paddock between two there, or within a margin of one."""
+    if not len(seen_us):
+        return np.full(len(time_us), "", object), np.zeros(len(time_us), np.int64)
+    visit = np.cumsum(_changes(paddock) | np.append(True, np.diff(seen_us) > gap_us))
+    after = np.searchsorted(seen_us, time_us)
+    before, next_one = np.maximum(after - 1, 0), np.minimum(after, len(seen_us) - 1)
+    nearest = np.where(time_us - seen_us[before] < seen_us[next_one] - time_us, before, next_one)
+    inside = (before != next_one) & (visit[before] == visit[next_one])
+    inside |= np.abs(seen_us[nearest] - time_us) <= margin_us
+    return np.where(inside, paddock[nearest], ""), visit[nearest]
+
+
+def _passed(time_us: Ints, first: Ints, last: Ints, in_paddock: Bools) -> Floats:
+    """A grazing that the data begin or end in is taken to be at least as long as the others usually are."""
+    start_us, end_us = time_us[first].astype(float), time_us[last] + float(HOUR_US)
+    if in_paddock[1:-1].any():
+        usual_us = np.median((end_us - start_us)[1:-1][in_paddock[1:-1]])
+        start_us[0], end_us[-1] = (
+            min(start_us[0], end_us[0] - usual_us),
+            max(end_us[-1], start_us[-1] + usual_us),
+        )
+    stay = np.repeat(np.arange(len(first)), last - first + 1)
+    return np.where(
+        in_paddock[stay], (time_us + HOUR_US / 2 - start_us[stay]) / (end_us - start_us)[stay], np.nan
+    )

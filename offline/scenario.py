@@ -1,6 +1,7 @@
 """What to simulate. docs/simulator.md describes each setting."""
 
 import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from numbers import Integral, Real
@@ -37,6 +38,20 @@ _OPTIONAL = ("drift", "correlation")
 _MAX_DRIFT_KM = 900
 
 
+Ranges = Mapping[str, tuple[float, float]]
+
+
+def check_ranges(settings: object, whole_numbers: Ranges, numbers: Ranges, optional: Sequence[str]) -> None:
+    for ranges, kind, noun in ((whole_numbers, Integral, "whole number"), (numbers, Real, "number")):
+        for name, (least, most) in ranges.items():
+            value = getattr(settings, name)
+            if value is None and name in optional:
+                continue
+            if not (isinstance(value, kind) and least <= getattr(settings, name) <= most):
+                bounds = f"from {least:,} " + ("up" if most == math.inf else f"to {most:,}")
+                raise InputError(f"{name} must be a {noun} {bounds}, not {value!r}")
+
+
 @dataclass(frozen=True)
 class Scenario:
     """A simulated farm. Giving `drift` or `correlation` makes movement follow the correlation model."""
@@ -64,14 +79,7 @@ class Scenario:
     measurement_error_kg_ha: float = 150.0
 
     def __post_init__(self) -> None:
-        for ranges, kind, noun in ((_WHOLE_NUMBERS, Integral, "whole number"), (_NUMBERS, Real, "number")):
-            for name, (least, most) in ranges.items():
-                value = getattr(self, name)
-                if value is None and name in _OPTIONAL:
-                    continue
-                if not (isinstance(value, kind) and least <= getattr(self, name) <= most):
-                    bounds = f"from {least:,} " + ("up" if most == math.inf else f"to {most:,}")
-                    raise InputError(f"{name} must be a {noun} {bounds}, not {value!r}")
+        check_ranges(self, _WHOLE_NUMBERS, _NUMBERS, _OPTIONAL)
         if self.duration_s < 1:
             raise InputError(f"hours must come to at least a second, not {self.hours!r}")
         if self.herds > self.animals:

@@ -43,10 +43,10 @@ class Farm:
         self._movement = Movement(scenario, self._pasture)
         self._receivers, self._accelerometers = Receivers(scenario), Accelerometers(scenario)
 
-        herds = _numbered(f"{SIMULATED_PREFIX}herd", scenario.herds)
+        herds = numbered(f"{SIMULATED_PREFIX}herd", scenario.herds)
         self._herd_ids = pa.array(herds)
-        self._animal_ids = pa.array(_numbered(f"{SIMULATED_PREFIX}cow", scenario.animals))
-        self._paddocks = pa.array([name for herd in herds for name in _numbered(f"{herd}-paddock", PADDOCKS)])
+        self._animal_ids = pa.array(numbered(f"{SIMULATED_PREFIX}cow", scenario.animals))
+        self._paddocks = pa.array([name for herd in herds for name in numbered(f"{herd}-paddock", PADDOCKS)])
         self._activities = pa.array(ACTIVITIES)
 
         self._elapsed_s = 0
@@ -156,7 +156,7 @@ class Farm:
         return (self._scenario.start_s + self._elapsed_s + seconds_from_now) * SECOND_US
 
 
-def _numbered(stem: str, count: int) -> Sequence[str]:
+def numbered(stem: str, count: int) -> Sequence[str]:
     return [f"{stem}-{number:0{len(str(count))}}" for number in range(1, count + 1)]
 
 

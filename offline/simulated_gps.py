@@ -11,7 +11,7 @@ from herdstream.offline.scenario import Scenario
 # On the prime meridian, so that UTC is the farm's solar time.
 FARM_PROJECTION = "+proj=tmerc +lon_0=0 +lat_0=52 +ellps=WGS84"
 # A receiver's error wanders: fixes a second apart share most of it.
-_ERROR_MEMORY_S = 300
+ERROR_MEMORY_S = 300
 
 
 class Receivers:
@@ -32,7 +32,7 @@ class Receivers:
         phase_s = np.arange(elapsed_s, elapsed_s + len(track)) % scenario.fix_interval_s
         second, animal = np.nonzero(phase_s[:, None] == self._phase_s)
         error = self._error_rng.standard_normal((len(animal), 2))
-        _carry_error(animal.copy(), math.exp(-scenario.fix_interval_s / _ERROR_MEMORY_S), self._error, error)
+        carry_error(animal.copy(), math.exp(-scenario.fix_interval_s / ERROR_MEMORY_S), self._error, error)
         xy = track[second, animal] + scenario.gps_error_m * error
         kept = self._loss_rng.random(len(animal)) >= scenario.fix_loss
         lon, lat = self._projection(xy[kept, 0], xy[kept, 1], inverse=True)
@@ -40,7 +40,7 @@ class Receivers:
 
 
 @kernel()
-def _carry_error(animals: Ints, kept: float, latest: Floats, error: Floats) -> None:
+def carry_error(animals: Ints, kept: float, latest: Floats, error: Floats) -> None:
     """Turn independent errors into a series for each animal with the same variance and this correlation."""
     fresh = math.sqrt(1 - kept * kept)
     for fix, animal in enumerate(animals):

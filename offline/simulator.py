@@ -2,12 +2,14 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass
+from datetime import datetime
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
@@ -19,13 +21,25 @@ from herdstream.offline.simulated_movement import true_indices
 from herdstream.records.errors import InputError
 from herdstream.records.observations import SCHEMAS, Observations
 
-__all__ = ["Chunk", "Scenario", "simulate_chunks", "true_indices", "write_simulation"]
+__all__ = [
+    "Chunk",
+    "Format",
+    "Scenario",
+    "simulate_chunks",
+    "true_indices",
+    "write_simulation",
+    "write_tables",
+    "writing_into",
+]
+
+Format = Literal["parquet", "csv"]
 
 _WRITERS = {"parquet": pyarrow.parquet.ParquetWriter, "csv": pyarrow.csv.CSVWriter}
-_FILE_STEMS = {"fixes": "fixes", "samples": "acceleration", "measurements": "measurements"} | {
-    name: f"truth/{name}" for name in TRUTH_SCHEMAS
-}
-_UNUSED_COLUMNS = ("x", "y", "hdop")
+_FILE_STEMS = (
+    {name: name for name in SCHEMAS}
+    | {"samples": "acceleration"}
+    | {name: f"truth/{name}" for name in (*TRUTH_SCHEMAS, "problems")}
+)
 _ROWS_PER_WRITE = 500_000
 
 
@@ -66,44 +80,68 @@ def _chunk(scenario: Scenario, farm: Farm, elapsed_s: int) -> Chunk:
 def write_simulation(
     scenario: Scenario,
     out: Path,
-    format: Literal["parquet", "csv"] = "parquet",
+    format: Format = "parquet",
     on_progress: Callable[[float], None] = lambda share_done: None,
 ) -> list[Path]:
     """Write plain tables to `out` and the truth to `out`/truth. Returns the plain tables' paths.
 
     An earlier simulation in `out` is replaced; other files of the same names are not.
     """
-    if format not in _WRITERS:
-        raise InputError(f"format must be parquet or csv, not {format!r}")
+
+    def parts() -> Iterator[dict[str, pa.Table]]:
+        for chunk in simulate_chunks(scenario, _seconds_per_write(scenario)):
+            yield chunk.observations | chunk.truth
+            on_progress((chunk.end_us / SECOND_US - scenario.start_s) / scenario.duration_s)
+
+    with writing_into(out, format, asdict(scenario)):
+        return write_tables(parts(), out, format, unused=("x", "y", "hdop"))
+
+
+def write_tables(
+    parts: Iterable[dict[str, pa.Table]], out: Path, format: Format, unused: Sequence[str]
+) -> list[Path]:
+    """Join the parts of each table in its file. Returns the paths of those that hold observations."""
     paths = {name: out / f"{stem}.{format}" for name, stem in _FILE_STEMS.items()}
     writers = {}
-    try:
-        _prepare_folder(scenario, out)
-        with ExitStack() as files:
-            for chunk in simulate_chunks(scenario, _seconds_per_write(scenario)):
-                for name, table in (chunk.observations | chunk.truth).items():
-                    table = table.select(
-                        [column for column in table.column_names if column not in _UNUSED_COLUMNS]
-                    )
-                    if name not in writers:
-                        writers[name] = files.enter_context(_WRITERS[format](paths[name], table.schema))
-                    writers[name].write_table(table)
-                on_progress((chunk.end_us / SECOND_US - scenario.start_s) / scenario.duration_s)
-    except OSError as error:
-        raise InputError(f"cannot write the simulation to {out}: {error.strerror or error}") from error
+    with ExitStack() as files:
+        for tables in parts:
+            for name, table in tables.items():
+                table = table.select([column for column in table.column_names if column not in unused])
+                if name not in writers:
+                    writers[name] = files.enter_context(_WRITERS[format](paths[name], table.schema))
+                writers[name].write_table(table)
     return [paths[name] for name in SCHEMAS if name in writers]
 
 
-def _prepare_folder(scenario: Scenario, out: Path) -> None:
-    """Clear away an earlier simulation's tables, which would not match the new truth. Note the scenario."""
+@contextmanager
+def writing_into(out: Path, format: Format, settings: dict[str, Any]) -> Iterator[None]:
+    """Clear away an earlier simulation's files, which would not match the new truth. Note the settings."""
+    if format not in _WRITERS:
+        raise InputError(f"format must be parquet or csv, not {format!r}")
     description = out / "truth" / "scenario.json"
-    for path in (out / f"{stem}.{suffix}" for stem in _FILE_STEMS.values() for suffix in _WRITERS):
-        if path.exists() and not description.exists():
-            raise InputError(f"{path} exists and is not from a simulation: choose another folder")
-        path.unlink(missing_ok=True)
-    description.parent.mkdir(parents=True, exist_ok=True)
-    settings = {"version": 1} | asdict(scenario) | {"start": scenario.start.isoformat()}
-    description.write_text(json.dumps(settings, indent=2, default=lambda number: number.item()) + "\n")
+    try:
+        earlier = _file_names('"setting"' in description.read_text()) if description.exists() else []
+        for name in _file_names("setting" in settings):
+            if (out / name).exists() and name not in earlier:
+                raise InputError(f"{out / name} exists and is not from a simulation: choose another folder")
+        for name in earlier:
+            (out / name).unlink(missing_ok=True)
+        description.parent.mkdir(parents=True, exist_ok=True)
+        description.write_text(json.dumps({"version": 1} | settings, indent=2, default=_plain) + "\n")
+        yield
+    except OSError as error:
+        raise InputError(f"cannot write the simulation to {out}: {error.strerror or error}") from error
+
+
+def _file_names(with_setting: bool) -> list[str]:
+    """What a simulation may write. A site file beside a plain farm's tables is the user's own."""
+    stems = [stem for name, stem in _FILE_STEMS.items() if with_setting or name != "readings"]
+    site = ["site.toml", "zones.geojson", "paddocks.geojson"] if with_setting else []
+    return [f"{stem}.{suffix}" for stem in stems for suffix in _WRITERS] + site
+
+
+def _plain(value: datetime | np.generic) -> object:
+    return value.isoformat() if isinstance(value, datetime) else value.item()
 
 
 def _seconds_per_write(scenario: Scenario) -> int:

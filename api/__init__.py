@@ -1,6 +1,7 @@
 """Streaming biologging. Each command is a function here, and `herdstream.models` holds the maths."""
 
 from herdstream.activity import fit_activity
+from herdstream.environment import fit_environment
 from herdstream.exports import export
 from herdstream.functions import inspect, process, recompute, send, serve, worker
 from herdstream.records.errors import HerdstreamError, InputError
@@ -18,6 +19,7 @@ __all__ = [
     "create_token",
     "export",
     "fit_activity",
+    "fit_environment",
     "inspect",
     "list_models",
     "list_tokens",

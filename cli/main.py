@@ -11,7 +11,7 @@ import typer
 from typer import Option
 
 from herdstream import functions
-from herdstream.cli import activity, demo, models, printing, simulate, tokens, upkeep
+from herdstream.cli import activity, demo, environment, models, printing, simulate, tokens, upkeep
 from herdstream.cli.console import progress_bars, start_logging
 from herdstream.cli.export import export
 from herdstream.cli.options import DATA, Data, Files, Jobs, Json, OneHerd, Scheduler
@@ -150,6 +150,7 @@ def recompute(
 
 app.command("simulate")(simulate.command)
 fit.command("activity")(activity.command)
+fit.command("environment")(environment.command)
 for command in (export, refit, upkeep.backup, upkeep.restore, upkeep.compact):
     app.command()(command)
 

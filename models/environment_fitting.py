@@ -24,13 +24,13 @@ from herdstream.models.environment_regression import (
     inputs_of,
     predict_known,
 )
-from herdstream.models.environment_targets import Readings, Stays, interpolated, periods
+from herdstream.models.environment_targets import Readings, Stays, follows_grazings, interpolated, parts
 from herdstream.models.environment_variables import SENSORS, AnimalHours, sensor_of
 from herdstream.models.kernel import Bools, Floats, Ints
 from herdstream.models.online_environment import HISTORY, fences, half_width_of
 from herdstream.models.units import DAY_US
 
-INNER_PERIODS = 3
+INNER_PARTS = 3
 # Behaviour is used only if it follows the readings of the tuning periods by this many standard errors.
 EVIDENCE_T = 2.0
 
@@ -39,6 +39,7 @@ _COSTS_AND_GAMMAS = ((0.3, 0.3), (3.0, 0.1), (1.0, 1.0))
 _LEAF_SHARES = (0.01,)
 _MEMORIES_H = (3.0, 8.0, 24.0)
 _MAX_GAIN = 3.0
+_TREND_STRIDE_H = 25
 _MIN_ROWS = 8
 
 
@@ -126,9 +127,13 @@ class Training:
         self._readings = target.readings.select(hours[target.readings.hour]).direct()
         mean, sd = float(np.nanmean(values)), float(np.nanstd(values))
         self.plain = Calibration(mean, sd or 1.0, float(np.nanmin(values)), float(np.nanmax(values)))
+        # What a model must be shown to follow: the readings, or once a day their trend over the grazings.
+        self._witnesses = [self._readings.hour]
+        if follows_grazings(target.stays, target.readings.select(hours[target.readings.hour])):
+            self._witnesses.append(np.flatnonzero(~np.isnan(values))[::_TREND_STRIDE_H])
         self._order = np.random.default_rng(seed).permutation(len(behaviour.rows.hour))
         read = target.readings.hour[hours[target.readings.hour]]
-        period = periods(target.hours, target.block, read, INNER_PERIODS)
+        period = parts(target.hours, target.block, read, INNER_PARTS)
         self._folds = [
             (hours & (period == number), target.taught_by(hours & (period != number)))
             for number in range(period.max() + 1)
@@ -177,7 +182,9 @@ class Training:
         # No estimate is smoothed with the signal of a model that was fitted to its own hour.
         apart = hours._replace(spell=hours.spell * len(self._folds) + fold)
         calibration, readings = self.plain, self._readings
-        if evidence(signal[readings.hour], readings.value, hours.time_us[readings.hour]) >= EVIDENCE_T:
+        if any(
+            evidence(signal[at], self._values[at], hours.time_us[at]) >= EVIDENCE_T for at in self._witnesses
+        ):
             calibration = self._calibrate(apart, signal)
         estimates = calibration.estimates(apart, signal)
         errors = readings.value - estimates[readings.hour]
@@ -205,7 +212,7 @@ class Training:
 
 def evidence(signal: Floats, values: Floats, time_us: Ints) -> float:
     """The t statistic of their correlation. Readings that follow one another closely count as fewer."""
-    known = ~np.isnan(signal)
+    known = ~np.isnan(signal + values)
     signal, values = signal[known], values[known]
     if len(values) < 4 or not np.ptp(signal) or not np.ptp(values):
         return 0.0

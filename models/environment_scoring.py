@@ -15,14 +15,12 @@ from herdstream.models.environment_fitting import (
 )
 from herdstream.models.environment_model import Predictor, herd_signal, settled_in
 from herdstream.models.environment_regression import METHODS, Setting
-from herdstream.models.environment_targets import periods
+from herdstream.models.environment_targets import ENOUGH_READINGS, parts
 from herdstream.models.environment_variables import ACCELEROMETER, GPS, AnimalHours
 from herdstream.models.kernel import Bools, Floats, Ints
 from herdstream.models.online_environment import half_width_of
 
-PERIODS = 3
-# With fewer readings than this in the last period, its score would be mostly luck.
-ENOUGH_READINGS = 20
+PARTS = 3
 MAX_ANIMALS_ALONE = 12
 
 # A method, and the sensors that it reads.
@@ -133,11 +131,11 @@ def animal_of_rows(rows: AnimalHours) -> tuple[list[tuple[str, str]], Ints]:
 
 
 def held_out_hours(target: Target) -> list[Bools]:
-    """The last third of the blocks, or each third in turn if that holds few readings."""
+    """The last third of the blocks, or with few readings each third in turn."""
     direct = target.readings.direct().hour
-    period = periods(target.hours, target.block, direct, PERIODS)
-    parts = [period == number for number in range(period.max() + 1)]
-    return parts[-1:] if parts[-1][direct].sum() >= ENOUGH_READINGS else parts
+    part = parts(target.hours, target.block, direct, PARTS)
+    thirds = [part == number for number in range(part.max() + 1)]
+    return thirds[-1:] if len(direct) >= PARTS * ENOUGH_READINGS else thirds
 
 
 def r_squared(values: Floats, estimates: Floats) -> float:

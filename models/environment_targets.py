@@ -6,12 +6,17 @@ import numpy as np
 
 from herdstream.models.environment_model import HerdHours
 from herdstream.models.kernel import Bools, Floats, Ints
-from herdstream.models.units import HOUR_US
+from herdstream.models.units import DAY_US, HOUR_US
 
 # Outside a known grazing, a reading speaks for the hours this near it.
 NEAR_H = 12
 _MIN_READINGS_FOR_TREND = 5
 _TREND_T = 2.0
+# A move shifts the herd's mean place over so many hours by far more than its wandering usually does.
+_SETTLING_H, _MOVE_IN_USUAL_SHIFTS, _LEAST_MOVE_M = 12, 5, 20
+# With fewer readings than this in a period, its score would be mostly luck.
+ENOUGH_READINGS = 20
+_ROUNDS, _SHORTEST_STRETCH_US = 6, 5 * DAY_US
 
 
 class Stays(NamedTuple):
@@ -85,13 +90,38 @@ def _trend(passed: Floats, readings: Readings) -> tuple[float, float]:
     return float(slopes[0]), float(slopes[1])
 
 
-def periods(hours: HerdHours, block: Ints, read: Ints, count: int) -> Ints:
-    """Each hour's period: up to `count` that follow one another, with about as many read blocks in each.
+def follows_grazings(stays: Stays, readings: Readings) -> bool:
+    """Whether the readings show a trend over a grazing."""
+    return bool(_trend(stays.passed[readings.hour], readings)[0])
 
-    A block, such as a grazing, is never divided. Herds are cut at the same times, since they share weather.
+
+def find_moves(centres_m: Floats) -> Ints:
+    """The hours at which a herd went to other ground and stayed, from its centre in each."""
+    from scipy.signal import find_peaks
+
+    if len(centres_m) < 4 * _SETTLING_H:
+        return np.empty(0, np.int64)
+    sums, at = (
+        np.cumsum(np.pad(centres_m, ((1, 0), (0, 0))), axis=0),
+        np.arange(_SETTLING_H, len(centres_m) - _SETTLING_H),
+    )
+    shift_m = np.hypot(*(sums[at + _SETTLING_H] - 2 * sums[at] + sums[at - _SETTLING_H]).T) / _SETTLING_H
+    least_m = max(_MOVE_IN_USUAL_SHIFTS * np.median(shift_m), _LEAST_MOVE_M)
+    moves: Ints = at[find_peaks(shift_m, least_m, distance=_SETTLING_H)[0]]
+    return moves
+
+
+def parts(hours: HerdHours, block: Ints, read: Ints, count: int) -> Ints:
+    """Each hour's part, of up to `count` that hold about as many read blocks. `read` are the readings' hours.
+
+    A block, such as a grazing, is never divided, and herds are cut at the same times, since they share weather.
+    Parts follow one another. But a few readings in a row seldom span a variable's range, so with few, short
+    stretches are dealt out in turn.
     """
-    sizes = np.bincount(block)
-    middle_us = np.bincount(block, hours.time_us) / np.maximum(sizes, 1)
+    middle_us = np.bincount(block, hours.time_us) / np.maximum(np.bincount(block), 1)
     read_us = np.unique(middle_us[block[read]])
-    firsts_us = [part[0] for part in np.array_split(read_us, max(min(count, len(read_us)), 1))[1:]]
-    return np.searchsorted(firsts_us, middle_us, "right")[block]
+    stretches = count
+    if 0 < len(read) < count * ENOUGH_READINGS:
+        stretches = int(np.clip(np.ptp(read_us) / _SHORTEST_STRETCH_US, count, count * _ROUNDS))
+    firsts_us = [each[0] for each in np.array_split(read_us, max(min(stretches, len(read_us)), 1))[1:]]
+    return np.searchsorted(firsts_us, middle_us, "right")[block] % count

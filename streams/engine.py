@@ -129,8 +129,10 @@ class HerdEngine:
         )
         marks_done_us = END_US if self.marks.cursor_us is None else self.marks.cursor_us
         closed = self.hours.close(self.watermark_us, marks_done_us, self.tracks, output)
-        for start_us, conditions in closed.items():
-            self.environment.close_hour(start_us, conditions, resolver, output)
+        for hour in closed:
+            self.environment.close_hour(
+                hour, resolver, output, published.model_for("environment", self.herd_id)
+            )
         if moved_on or closed:
             self.marks.let_go(self.tracks, self.hours.first_open_us)
         return output

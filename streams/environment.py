@@ -76,7 +76,6 @@ class Environment:
 
     def close_hour(
         self,
-        start_us: int,
         hour: ClosedHour,
         resolver: Resolver,
         output: Output,
@@ -86,6 +85,7 @@ class Environment:
 
         So no estimate has seen a measurement of its own hour, and each can be scored against it.
         """
+        start_us = hour.start_us
         if self.following.version != (version := published.version if published else None):
             self.following = Following(version)
         if math.isfinite(hour.conditions["lon"]):

@@ -5,7 +5,7 @@ of some weeks ago is kept, with a digest of all that it rests on. Losing that fi
 """
 
 import hashlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from importlib.metadata import version
 
@@ -16,8 +16,7 @@ import pyarrow as pa
 from herdstream.models.units import BEGINNING_US, DAY_US, floor_to
 from herdstream.records import arrays
 from herdstream.records.checkpoint import dump_state, load_state
-from herdstream.records.commits import DataFile
-from herdstream.records.merging import in_slices, pieces_of, standing_rows
+from herdstream.records.merging import in_slices, standing_rows
 from herdstream.records.observations import NO_HERD
 from herdstream.records.registry import Registry
 from herdstream.records.results import result
@@ -42,7 +41,7 @@ class _Kept:
 
 
 class _History:
-    def __init__(self, snapshot: Snapshot, herd_id: str, new_hours: list[pa.Table]) -> None:
+    def __init__(self, snapshot: Snapshot, herd_id: str) -> None:
         self.snapshot, self.herd_id = snapshot, herd_id
         self.measurements = [
             observations["measurements"]
@@ -54,7 +53,7 @@ class _History:
         )
         self.conditions: dict[int, list[float]] = {}
         if self.measurements or self.published:
-            for table in (*snapshot.results("herd_hourly", herd_id), *new_hours):
+            for table in snapshot.results("herd_hourly", herd_id):
                 values = arrays.numbers(table, *_CONDITIONS).tolist()
                 self.conditions |= zip(arrays.times_us(table).tolist(), values, strict=True)
 
@@ -80,9 +79,9 @@ class _History:
         )
         return hashlib.sha256(msgspec.msgpack.encode(rests_on)).hexdigest()
 
-    def hours(self, from_us: int, files: Sequence[DataFile], animal_ids: list[str]) -> Iterator[ClosedHour]:
+    def hours(self, from_us: int, animal_ids: list[str]) -> Iterator[ClosedHour]:
         """Those whose animals' rows have expired come with no animals."""
-        with_rows = self._animal_hours(from_us, files, animal_ids) if self.published else iter(())
+        with_rows = self._animal_hours(from_us, animal_ids) if self.published else iter(())
         coming = next(with_rows, None)
         for start_us in sorted(each for each in self.conditions if each >= from_us):
             while coming and coming.start_us < start_us:
@@ -94,17 +93,10 @@ class _History:
             hour.conditions = dict(zip(_CONDITIONS, self.conditions[start_us], strict=True))
             yield hour
 
-    def _animal_hours(
-        self, from_us: int, files: Sequence[DataFile], animal_ids: list[str]
-    ) -> Iterator[ClosedHour]:
+    def _animal_hours(self, from_us: int, animal_ids: list[str]) -> Iterator[ClosedHour]:
         """`animal_ids` gains the animals as they appear."""
         span, names = Span(from_us), set(self.published.model.names if self.published else ())
-        pieces = self.snapshot.pieces(result("hourly"), self.herd_id, span) + [
-            piece._replace(rank=(self.snapshot.number + 1, 0, place))
-            for place, file in enumerate(files)
-            if file.table == result("hourly")
-            for piece in pieces_of(file)
-        ]
+        pieces = self.snapshot.pieces(result("hourly"), self.herd_id, span)
         wanted = names | {"herd_id", "animal_id", "time", "model"}
         places: dict[str, int] = {}
         for _, parts in in_slices(pieces, lambda piece: self.snapshot.load(piece, span, wanted.__contains__)):
@@ -123,11 +115,9 @@ class _History:
                 yield ClosedHour(int(time_us[rows[0]]), models[rows[0]], animal[rows], variables, {})
 
 
-def new_estimates(
-    snapshot: Snapshot, herd_id: str, new_hours: list[pa.Table], files: Sequence[DataFile] = ()
-) -> pa.Table | None:
-    """The rows that are news. `new_hours` and `files` are of a recomputation that is not yet committed."""
-    history = _History(snapshot, herd_id, new_hours)
+def new_estimates(snapshot: Snapshot, herd_id: str) -> pa.Table | None:
+    """The rows that are news."""
+    history = _History(snapshot, herd_id)
     if not history.conditions:
         return None
     stored = list(snapshot.results("environment", herd_id))
@@ -139,7 +129,7 @@ def new_estimates(
     # Measurements may be entered this late, and would make a newer state useless.
     keep_at_us = floor_to(max(history.conditions) - MEMORY_US, _KEPT_EVERY_US)
     is_to_keep = keep_at_us > max(kept.until_us, min(history.conditions))
-    for hour in history.hours(kept.until_us, files, output.animal_ids):
+    for hour in history.hours(kept.until_us, output.animal_ids):
         if is_to_keep and hour.start_us >= keep_at_us:
             rows = kept.rows + len(output.tables().get("environment", ()))
             before = replace(
@@ -149,7 +139,7 @@ def new_estimates(
                 path, dump_state(_Kept(keep_at_us, history.digest(keep_at_us), rows, before))
             )
             is_to_keep = False
-        environment.close_hour(hour.start_us, hour, snapshot.census.resolver, output, history.published)
+        environment.close_hour(hour, snapshot.census.resolver, output, history.published)
     estimates = output.tables().get("environment")
     if estimates is None:
         return None

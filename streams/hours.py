@@ -148,8 +148,8 @@ class Hours:
 
     def close(
         self, watermark_us: int, marks_done_us: int, tracks: Tracks, output: Output
-    ) -> dict[int, "ClosedHour"]:
-        """Close the hours that nothing can change any more, and return them by their starts."""
+    ) -> list["ClosedHour"]:
+        """Close the hours that nothing can change any more, and return them in order."""
         for anchor_us in [each for each in self.grazing_votes if each < watermark_us - VOTES_KEPT_US]:
             del self.grazing_votes[anchor_us]
         closed = []
@@ -171,7 +171,7 @@ class Hours:
                 )
         if closed:
             _report(closed, output)
-        return {hour.start_us: hour for hour in closed}
+        return closed
 
 
 @dataclass

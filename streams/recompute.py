@@ -106,7 +106,7 @@ class Recomputation:
                 Commit(FORMAT, list(draft.files), revision=Revision(self.span, snapshot.number)),
             )
             revised = len(draft.files)
-            if with_estimates and (estimates := new_estimates(snapshot, herd_id, new_hours)):
+            if with_estimates and (estimates := new_estimates(snapshot, herd_id)):
                 draft.add(result("environment"), herd_id, estimates)
             # ONLINE
             commit = Commit(

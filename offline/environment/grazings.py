@@ -1,4 +1,4 @@
-"""Which paddock a herd was grazing in each hour: by a diary, by its positions, or by what was measured."""
+"""Which paddock a herd was grazing in each hour: by a diary, by outlines, by its moves or by what was measured."""
 
 from typing import NamedTuple
 
@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from herdstream.models.environment_targets import NEAR_H, Stays
+from herdstream.models.environment_targets import NEAR_H, Stays, find_moves
+from herdstream.models.geodesy import around_centre_m
 from herdstream.models.kernel import Bools, Floats, Ints
 from herdstream.models.units import DAY_US, END_US, HOUR_US
 from herdstream.records.cells import Faults, as_array
@@ -21,6 +22,8 @@ MIN_GRAZING_H = 3
 MAX_ABSENCE_US = DAY_US
 # Readings of one paddock this far apart, with no other's between, are of one grazing.
 MAX_UNSEEN_US = 8 * DAY_US
+MIN_MOVES = 2
+UNNAMED = "(unnamed)"
 
 _DIARY_COLUMNS = {
     "paddock": ("paddock", "field"),
@@ -80,10 +83,14 @@ def find_grazings(hours: pd.DataFrame, measurements: pd.DataFrame, diary: pd.Dat
         if entries is not None and len(entries):
             known_by, (paddock, visit) = "diary", _by_diary(time_us, entries)
         elif own["paddock"].any():
-            known_by, (paddock, visit) = "position", _by_position(time_us, own["paddock"].to_numpy(object))
+            known_by, (paddock, visit) = "outline", _by_position(time_us, own["paddock"].to_numpy(object))
         else:
             named = measurements[(measurements["herd_id"] == herd_id) & (measurements["paddock"] != "")]
-            known_by, (paddock, visit) = "readings", _by_readings(time_us, named)
+            _refuse_farm_walks(named)
+            by_moves = _by_moves(time_us, own[["lon", "lat"]].to_numpy(), named)
+            known_by, (paddock, visit) = (
+                ("moves", by_moves) if by_moves else ("readings", _by_readings(time_us, named))
+            )
         first = np.flatnonzero(_changes(paddock) | _changes(np.where(paddock == "", -1, visit)))
         last = np.append(first[1:], len(own)) - 1
         if known_by != "readings":
@@ -119,13 +126,33 @@ def _by_position(time_us: Ints, paddock: np.ndarray) -> Visits:
     return _between(time_us, time_us[seen], paddock[seen], MAX_ABSENCE_US, 0)
 
 
-def _by_readings(time_us: Ints, named: pd.DataFrame) -> Visits:
+def _refuse_farm_walks(named: pd.DataFrame) -> None:
     for period_us, most in ((HOUR_US, 1), (DAY_US, 2)):
         if (named.groupby(named["time_us"] // period_us)["paddock"].nunique() > most).any():
             raise InputError(
                 f"herd {named['herd_id'].iloc[0]!r} has readings of several paddocks at a time, and nothing says "
                 "which it was grazing. Give the paddocks' outlines in the site file, or a diary with --grazings"
             )
+
+
+def _by_moves(time_us: Ints, centres: Floats, named: pd.DataFrame) -> Visits | None:
+    """None if the herd shows no rotation, or none that agrees with the paddocks that the readings name."""
+    placed = ~np.isnan(centres[:, 0])
+    moves_us = (
+        time_us[placed][find_moves(around_centre_m(centres[placed], False))] if placed.any() else time_us[:0]
+    )
+    if len(moves_us) < MIN_MOVES:
+        return None
+    read_us = named["time_us"].to_numpy()
+    early, late = (np.searchsorted(moves_us, read_us + side * NEAR_H * HOUR_US, "right") for side in (-1, 1))
+    clear = named["paddock"][early == late].groupby(early[early == late])
+    if (clear.nunique() > 1).any():
+        return None
+    visit = np.searchsorted(moves_us, time_us, "right")
+    return clear.first().reindex(visit).fillna(UNNAMED).to_numpy(object), visit
+
+
+def _by_readings(time_us: Ints, named: pd.DataFrame) -> Visits:
     read_us = named["time_us"].to_numpy() // HOUR_US * HOUR_US
     return _between(time_us, read_us, named["paddock"].to_numpy(object), MAX_UNSEEN_US, NEAR_H * HOUR_US)
 

@@ -1,6 +1,5 @@
 """Fits a model of each variable to a farm's hours, and saves them as one version."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -22,6 +21,7 @@ from herdstream.offline.environment.hourly import Hourly, Wanted, read_hourly
 from herdstream.offline.environment.reporting import write_up
 from herdstream.offline.jobs.finish import Folder, Result, check_out, finish_fit
 from herdstream.offline.jobs.inputs import Inputs, Source, Time, job_inputs
+from herdstream.offline.jobs.settings import from_site
 from herdstream.records.errors import InputError
 from herdstream.records.identity import Resolver
 from herdstream.records.observations import NO_HERD, READING_COLUMNS, SIMULATED_PREFIX
@@ -39,8 +39,6 @@ from herdstream.streams.exporting import span_between
 from herdstream.streams.live.loading import Published
 from herdstream.streams.progress import OnProgress, no_progress
 
-log = logging.getLogger(__name__)
-
 
 @dataclass(frozen=True)
 class Settings:
@@ -49,6 +47,18 @@ class Settings:
     start: Time = None
     end: Time = None
     held_out_from: Time = None
+    with_axes: bool = False
+    seed: int = 0
+
+
+@dataclass
+class _Scheduled:
+    """The keys of `[refit.environment]`."""
+
+    targets: tuple[str, ...] = ()
+    grazings: Path | None = None
+    start: Any = None  # TOML's date or time, or text.
+    herd: str | None = None
     with_axes: bool = False
     seed: int = 0
 
@@ -127,15 +137,9 @@ def held_out_loss(version: Version, held_out: Arrays) -> Floats:
 
 
 def refit(data: Folder, site: Site, settings: dict[str, Any], publish: bool) -> Result:
-    settings, known = dict(settings), [each.name for each in fields(Settings)]
-    herd, out = settings.pop("herd", None), settings.pop("out", None)
-    if unknown := sorted(settings.keys() - set(known)):
-        raise InputError(
-            f"refit.environment: there is no setting {unknown[0]!r}. There are: {', '.join(known)}, herd, out"
-        )
-    return fit_environment(
-        (), data, Settings(**settings), ReadOptions(site, herd=herd), out=out, publish=publish
-    )
+    scheduled = vars(from_site(_Scheduled, "environment", settings, site))
+    options = ReadOptions(site, herd=scheduled.pop("herd"))
+    return fit_environment((), data, Settings(**scheduled), options, publish=publish)
 
 
 def _held_out_from_us(time: Time) -> int | None:

@@ -46,7 +46,7 @@ def measured_target(
     parts, time_us = [], hourly.hours["time_us"].to_numpy()
     for herd_id, stays in grazings.table.groupby("herd_id"):
         own = measured[measured["herd_id"].isin([herd_id, NO_HERD])]
-        is_placed = own["paddock"].isin(known) & (stays["known_by"].iloc[0] != "readings")
+        is_placed = own["paddock"].isin(known) & (stays["known_by"].iloc[0] in ("diary", "outline"))
         for paddock, of_paddock in own[is_placed].groupby("paddock"):
             if len(visits := stays[stays["paddock"] == paddock]):
                 parts.append(_of_grazings(time_us, visits, of_paddock))

@@ -93,7 +93,9 @@ class Site(_Section, frozen=True):
 
     def files(self) -> list[Path]:
         """The site file and those that it names."""
-        named = [self.folder / name for name in (self.paddocks, self.movebank_reference) if name]
+        named = [
+            self.folder / name for name in (self.paddocks, self.movebank_reference, self.alerts.zones) if name
+        ]
         return [self.path, *named] if self.path else []
 
 

@@ -22,6 +22,7 @@ from herdstream.streams.live.loading import NO_MODELS, Published
 from herdstream.streams.marks import Marks
 from herdstream.streams.members import Members
 from herdstream.streams.motion import Motion
+from herdstream.streams.online import Online
 from herdstream.streams.output import Output
 from herdstream.streams.tracks import Tracks
 from herdstream.streams.watermark import Watermark
@@ -49,6 +50,7 @@ class HerdEngine:
     marks: Marks = field(default_factory=Marks)
     hours: Hours = field(default_factory=Hours)
     environment: Environment = field(default_factory=Environment)
+    online: Online = field(default_factory=Online)
 
     def observe(self, observations: Observations, *, played: bool) -> None:
         """Queue observations, which have a `received_at` column, for the next tick."""
@@ -64,7 +66,7 @@ class HerdEngine:
         resolver: Resolver,
         *,
         with_features: bool = False,
-        published: Published = NO_MODELS,
+        published: Published | None = None,
     ) -> Iterator[Output]:
         """A tick in bounded memory: as several, where the queue spans more hours than can be open at once."""
         self.queued = {kind: [arrays.join(tables)] for kind, tables in self.queued.items()}
@@ -109,12 +111,13 @@ class HerdEngine:
         resolver: Resolver | None = None,
         *,
         with_features: bool = False,
-        published: Published = NO_MODELS,
+        published: Published | None = None,
     ) -> Output:
         """Work through the queue, and close what can be closed.
 
         For a live herd the clock is the time now. For a played one, every observation before it has been
-        given, and END_US says that there are no more.
+        given, and END_US says that there are no more. The online stages run only if the `published` models are
+        given: a recomputation leaves them out.
         """
         resolver = resolver or Resolver()
         output = Output(self.herd_id, self.members.ids, with_features=with_features)
@@ -130,11 +133,22 @@ class HerdEngine:
         marks_done_us = END_US if self.marks.cursor_us is None else self.marks.cursor_us
         closed = self.hours.close(self.watermark_us, marks_done_us, self.tracks, output)
         for hour in closed:
-            self.environment.close_hour(
-                hour, resolver, output, published.model_for("environment", self.herd_id)
-            )
+            estimator = (published or NO_MODELS).model_for("environment", self.herd_id)
+            self.environment.close_hour(hour, resolver, output, estimator)
         if moved_on or closed:
             self.marks.let_go(self.tracks, self.hours.first_open_us)
+        if published:
+            output.add_tables(
+                self.online.advance(
+                    self.herd_id,
+                    output.tables(),
+                    clock_us,
+                    self.watermark_us,
+                    resolver,
+                    published,
+                    live=not self.played,
+                )
+            )
         return output
 
     def _admit(self, clock_us: int, resolver: Resolver, output: Output) -> list[tuple[int, int]]:

@@ -5,23 +5,20 @@ They remember more than a bounded past, so a recomputation does not replace thei
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import partial
 
 import pyarrow as pa
 
 from herdstream.models.units import BEGINNING_US, DAY_US, END_US
 from herdstream.records import arrays
 from herdstream.records.identity import Resolver
-from herdstream.records.merging import in_slices, standing_rows
+from herdstream.records.merging import Piece, in_slices, standing_rows
 from herdstream.records.model_kinds import FOLLOWER_KINDS
 from herdstream.records.results import result
 from herdstream.records.snapshot import ALL_TIME, Snapshot, Span
-from herdstream.streams.alerts.watch import Watch
+from herdstream.streams.alerts.watch import COLUMNS, Watch
 from herdstream.streams.live.following import Following, good_fixes
 from herdstream.streams.live.loading import NO_MODELS, Published
 from herdstream.streams.log import now_us
-
-WATCHED = ("fixes", "activity", "readings", "hourly", "herd_hourly", "herd", "correlation", "environment")
 
 Tables = dict[str, pa.Table]
 
@@ -41,12 +38,13 @@ class Online:
         published: Published,
         *,
         live: bool,
+        at_once: bool = False,
     ) -> Tables:
         """Take a herd's new results, and give the followers' rows and any `alerts`."""
         found = self.following.advance(herd_id, results.get("fixes"), complete_until_us, published)
         if results or found:
             self.watch.observe(results | found)
-        alerts = self.watch.advance(herd_id, clock_us, resolver, live=live)
+        alerts = self.watch.advance(herd_id, clock_us, resolver, live=live, at_once=at_once)
         return found | {"alerts": alerts} if alerts else found
 
 
@@ -67,17 +65,26 @@ def newest_result_us(snapshot: Snapshot, herd_id: str) -> int | None:
     return newest_us
 
 
-def stored_results(
-    snapshot: Snapshot, herd_id: str, span: Span, tables: tuple[str, ...] = WATCHED + FOLLOWER_KINDS
+def _stored_results(
+    snapshot: Snapshot, herd_id: str, span: Span, tables: set[str]
 ) -> Iterator[tuple[int, Tables]]:
     """Slices of a herd's results in time order, each with a time before which every row has now been given."""
     newest_us = newest_result_us(snapshot, herd_id)
     if newest_us is None:
         return
     span = Span(max(span.start_us, BEGINNING_US), min(span.end_us, newest_us + 1))
+
+    def load(piece: Piece) -> pa.Table | None:
+        if piece.table != result("hourly"):
+            return snapshot.load(piece, span)
+        # It has hundreds of columns.
+        return snapshot.load(piece, span, lambda name: name.startswith(("herd_id", *COLUMNS["hourly"])))
+
     pieces = [piece for name in tables for piece in snapshot.pieces(result(name), herd_id, span)]
-    for _, parts in in_slices(pieces, partial(snapshot.load, span=span)):
-        of_table = {name: [part for part in parts if part[0].table == result(name)] for name in tables}
+    for _, parts in in_slices(pieces, load):
+        of_table = {
+            name: [part for part in parts if part[0].table == result(name)] for name in sorted(tables)
+        }
         found = {name: standing_rows(name, own) for name, own in of_table.items() if own}
         yield max(int(arrays.times_us(rows)[-1]) for rows in found.values()) + 1, found
 
@@ -97,8 +104,10 @@ def over_history(
     Published followers run anew, and the stored rows of the others are watched. With `ends`, the play ends.
     """
     online, resolver = online or Online(), resolver or snapshot.census.resolver
-    stored = tuple(kind for kind in FOLLOWER_KINDS if not published.for_herd(kind, herd_id))
-    for until_us, results in stored_results(snapshot, herd_id, span, WATCHED + stored):
-        yield online.advance(herd_id, results, until_us, until_us, resolver, published, live=False)
+    run_anew = {kind for kind in FOLLOWER_KINDS if published.for_herd(kind, herd_id)}
+    for until_us, results in _stored_results(snapshot, herd_id, span, {"fixes", *COLUMNS} - run_anew):
+        yield online.advance(
+            herd_id, results, until_us, until_us, resolver, published, live=False, at_once=True
+        )
     if ends:
         yield online.advance(herd_id, {}, END_US, END_US, resolver, published, live=False)

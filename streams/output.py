@@ -124,20 +124,30 @@ class Output:
             return self.animal_table(animal, time_us, named_columns(GPS_FEATURE_NAMES, values))
         return None
 
+    def add_tables(self, tables: dict[str, pa.Table]) -> None:
+        for name, table in tables.items():
+            self._tables[name].append(table)
+
     def tables(self) -> dict[str, pa.Table]:
         """Results by table. A number that is not defined is null."""
-        tables = {name: arrays.join(parts) for name, parts in self._tables.items()}
-        for name, rows in self._rows.items():
-            types = {field.name: field.type for field in RESULTS[name].schema}
-            columns = dict.fromkeys(column for row in rows for column in row)
-            types |= {column: pa.float64() for column in columns if isinstance(rows[0].get(column), float)}
-            tables[name] = pa.table(
-                {
-                    column: pa.array([row.get(column) for row in rows], types.get(column), from_pandas=True)
-                    for column in columns
-                }
-            )
-        return tables
+        while self._rows:
+            name, rows = self._rows.popitem()
+            self._tables[name].append(_herd_table(name, rows))
+        for parts in self._tables.values():
+            parts[:] = [arrays.join(parts)]
+        return {name: table for name, (table,) in self._tables.items()}
+
+
+def _herd_table(name: str, rows: list[dict[str, Any]]) -> pa.Table:
+    types = {field.name: field.type for field in RESULTS[name].schema}
+    columns = dict.fromkeys(column for row in rows for column in row)
+    types |= {column: pa.float64() for column in columns if isinstance(rows[0].get(column), float)}
+    return pa.table(
+        {
+            column: pa.array([row.get(column) for row in rows], types.get(column), from_pandas=True)
+            for column in columns
+        }
+    )
 
 
 def named_columns(names: tuple[str, ...] | list[str], values: np.ndarray[Any, Any]) -> dict[str, pa.Array]:

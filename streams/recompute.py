@@ -20,6 +20,7 @@ from herdstream.streams.cores import OnRows, Running
 from herdstream.streams.environment_history import new_estimates
 from herdstream.streams.live.loading import Published, shared_model
 from herdstream.streams.marks import look_back_us
+from herdstream.streams.online_history import FilePass
 from herdstream.streams.replay import ModelAt, longest_step_us, replay, split
 
 
@@ -87,6 +88,10 @@ class Recomputation:
         self.span, self._snapshot = span, cores.snapshot
         parts = [] if span.is_empty else split(cores.snapshot, span, cores.share_of(span))
         self._parts = [cores.start(partial(_compute, reclassify=reclassify), part) for part in parts]
+        # Files are marked for reclassifying. Other late data have been through a live engine's online stages.
+        self._file_pass = None
+        if any(each.meets(span.start_us, span.end_us - 1) for each in reclassify) and not span.is_empty:
+            self._file_pass = FilePass(cores.snapshot, span, Published.of(Registry(cores.snapshot.store)))
 
     def commit(self, *, with_estimates: bool) -> None:
         """Also estimates the hours that have no estimate yet, if asked to. The snapshot gains the new rows."""
@@ -108,7 +113,8 @@ class Recomputation:
             revised = len(draft.files)
             if with_estimates and (estimates := new_estimates(snapshot, herd_id)):
                 draft.add(result("environment"), herd_id, estimates)
-            # ONLINE
+            if self._file_pass:
+                self._file_pass.add_to(draft)
             commit = Commit(
                 FORMAT,
                 revision=Revision(
@@ -120,6 +126,8 @@ class Recomputation:
         except BaseException:
             draft.discard()
             raise
+        if self._file_pass:
+            self._file_pass.keep_states()
 
     def _tainted_until_us(self, new_hours: list[pa.Table]) -> int | None:
         span = self.span

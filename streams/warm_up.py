@@ -7,6 +7,7 @@ from herdstream.models.units import END_US, MINUTE_US, SECOND_US
 from herdstream.records import arrays
 from herdstream.records.observations import SCHEMAS
 from herdstream.streams.engine import HerdEngine
+from herdstream.streams.live.loading import NO_MODELS
 
 
 def warm_up() -> None:
@@ -28,4 +29,4 @@ def warm_up() -> None:
         )
     engine = HerdEngine("warm-up")
     engine.observe(arrays.stamp(observations, END_US), played=True)
-    engine.tick(END_US)
+    engine.tick(END_US, published=NO_MODELS)

@@ -12,6 +12,7 @@ from herdstream.models.units import BEGINNING_US
 from herdstream.records.habitat.plane import reproject
 
 UNDATED = (BEGINNING_US,)
+NO_BYTE = 255
 
 
 class Window(NamedTuple):
@@ -42,17 +43,15 @@ class Placement:
     to_cell: tuple[float, ...]
     # The cells that are there. A part that was cut out keeps the whole raster's numbering.
     window: Window
-    # For a raster in degrees, its western edge. Some run from 0 to 360, or over the antimeridian.
-    west_deg: float | None = None
+    # For a raster in degrees, its middle. Some run from 0 to 360, or over the antimeridian.
+    middle_deg: float | None = None
 
     def locate(self, xy: Floats, crs: str | None) -> Floats:
         """The (column, row) of points [..., 2], with fractions."""
         own = reproject(xy, crs, self.crs)
         x, y = own[..., 0], own[..., 1]
-        if self.west_deg is not None:
-            # Points just west of a small raster stay west of it.
-            middle = self.west_deg + (self.window.column + self.window.columns / 2) / abs(self.to_cell[0])
-            x = x - 360 * np.round((x - middle) / 360)
+        if self.middle_deg is not None:
+            x = x - 360 * np.round((x - self.middle_deg) / 360)
         a, b, c, d, e, f = self.to_cell
         return np.stack([a * x + b * y + c, d * x + e * y + f], axis=-1)
 
@@ -118,12 +117,17 @@ class Grid(Raster):
     """A raster in memory."""
 
     placement: Placement
-    values: NDArray[np.float32]  # [layer, row, column]
+    values: NDArray[Any]  # [layer, row, column]: float32, or uint8 with NO_BYTE for no data.
     dates_us: tuple[int, ...] = UNDATED
 
     def _cells(self, layer: int, rows: Ints, columns: Ints) -> NDArray[Any]:
-        return self.values[layer, rows - self.placement.window.row, columns - self.placement.window.column]
+        whole = self.placement.window
+        return _as_floats(self.values[layer, rows - whole.row, columns - whole.column])
 
     def read(self, window: Window, layer: int = 0) -> NDArray[np.float32]:
         row, column = window.row - self.placement.window.row, window.column - self.placement.window.column
-        return self.values[layer, row : row + window.rows, column : column + window.columns]
+        return _as_floats(self.values[layer, row : row + window.rows, column : column + window.columns])
+
+
+def _as_floats(values: NDArray[Any]) -> NDArray[np.float32]:
+    return np.where(values == NO_BYTE, np.float32(np.nan), values) if values.dtype == np.uint8 else values

@@ -151,7 +151,9 @@ def _placement(path: Path) -> Placement:
             dataset.crs.to_wkt() if dataset.crs else None,
             tuple(~dataset.transform)[:6],
             Window(0, 0, dataset.height, dataset.width),
-            dataset.bounds.left if dataset.crs and dataset.crs.is_geographic else None,
+            (dataset.bounds.left + dataset.bounds.right) / 2
+            if dataset.crs and dataset.crs.is_geographic
+            else None,
         )
 
 

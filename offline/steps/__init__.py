@@ -1,0 +1,1 @@
+"""The step-selection job: from fixes and habitat files to tables, a report and a model for the stream."""

@@ -1,0 +1,352 @@
+"""The report of a step-selection fit."""
+
+from collections.abc import Callable
+from functools import cache, partial
+from importlib.util import find_spec
+
+import pandas as pd
+
+from herdstream.models.steps.structure import MEASURES, mark_spacing_us
+from herdstream.models.steps.terms import AT_START, MOVEMENT, variables_in
+from herdstream.models.units import HOUR_US, SECOND_US
+from herdstream.offline.jobs.report import Report
+from herdstream.offline.steps import context_figures, figures, landscapes
+from herdstream.offline.steps.comparing import SCALE_OF
+from herdstream.offline.steps.context import Contexts
+from herdstream.offline.steps.figures import grid_size_in
+from herdstream.offline.steps.findings import Findings, movement_table
+from herdstream.offline.steps.pairwise import LEAST_CASES, choice_curves
+from herdstream.offline.steps.settings import duration_text
+from herdstream.offline.steps.study import Study, listed
+
+CONTEXT_NAMES = {
+    "time_of_day": "time of day",
+    "habitat": "habitat density",
+    "roads": "roads",
+    "paths": "path density",
+}
+
+
+def build_report(study: Study, findings: Findings) -> Report:
+    report = Report("Step selection")
+    report.text(_headline(study, findings))
+    for note in study.notes:
+        report.text(note)
+    for part in (_coefficients, _importance, _prediction, _scales, _landscapes, _choices):
+        part(report, study, findings)
+    if findings.contexts is not None:
+        _group(report, study, findings.contexts)
+    _steps(report, study, findings)
+    return report
+
+
+def _headline(study: Study, findings: Findings) -> str:
+    table, animals = findings.estimates.population, len({member.animal_id for member in study.members})
+    moves = {term.name for term in study.terms if term.feature == MOVEMENT}
+    table = table[~table["term"].isin(moves)]
+    clear = {"Preferred": table["term"][table["low"] > 0], "Avoided": table["term"][table["high"] < 0]}
+    found = " ".join(f"{verb}: {listed(terms, 12)}." for verb, terms in clear.items() if len(terms))
+    return (
+        f"{sum(map(len, study.members)):,} steps of {animals:,} animal{'s' * (animals > 1)} were each compared with "
+        f"{study.drawing.alternatives} steps that it might have taken. "
+        + (found or "No feature has a 95% interval that excludes zero.")
+    )
+
+
+def _meanings(study: Study) -> pd.DataFrame:
+    scales, layers = study.surveyor.scales, study.habitat.layers
+    meanings = {
+        "environment_density": f"The share of the ground within {scales.environment_m:.3g} m that is covered",
+        "social_density": f"The share of the other animals within {scales.social_m:.3g} m",
+        "sleep_site": "1 straight towards the sleep site, -1 straight away",
+        "road": "1 within 3 m of a road",
+        "road_start": "1 if the step starts on a road",
+        "recently_used": f"How many others came within {scales.used_m:.3g} m in the last {duration_text(scales.recent_s * SECOND_US)}",
+        "ever_used": f"1 if another animal came within {scales.used_m:.3g} m "
+        + ("before or after the step" if study.surveyor.look_ahead else "at any earlier time"),
+        "path": "1 within 1 m of a path",
+        "path_start": "1 if the step starts on a path",
+        "visible_neighbours": "The share of the other animals that no cover hides",
+        "slope": "The rise from the step's start, in metres",
+        "morning": f"Before 12:00, at UTC{study.rule.utc_offset_us / HOUR_US:+.3g} h",
+        "midday": "From 12:00 to 15:00",
+        "evening": "From 15:00",
+        "night": "From 18:00 to 06:00",
+        "step_length": "In metres",
+        "log_step_length": "Its natural logarithm",
+        "cos_turn": "1 straight on, -1 straight back",
+        "cos_2turn": "1 straight on or back, -1 at a right angle",
+    }
+    meanings |= dict.fromkeys(layers.covariates, "Your raster, at the step's end")
+    meanings |= {name + AT_START: "Your raster, at the step's start" for name in layers.covariates}
+    meanings |= dict.fromkeys(study.functions, "Your function")
+    return pd.DataFrame(
+        [(name, meanings[name]) for name in variables_in(study.terms)], columns=["variable", "meaning"]
+    )
+
+
+def _coefficients(report: Report, study: Study, findings: Findings) -> None:
+    population, by_animal = findings.estimates.population, findings.by_animal
+    report.section("Coefficients")
+    report.text(
+        "One unit more of a term multiplies the odds of stepping to a place by e to the power of its estimate. "
+        "The movement terms only correct how the alternatives were drawn."
+    )
+    inflation = by_animal.groupby("term")["vif"].max()
+    table = population.assign(highest_vif=population["term"].map(inflation))
+    report.table(
+        "coefficients",
+        table,
+        "With 95% intervals. Positive counts the animals whose own estimate is above zero.",
+    )
+    if len(known := population.dropna(subset="estimate")):
+        report.figure(
+            "coefficients",
+            partial(figures.draw_coefficients, population=known, by_animal=by_animal),
+            "Estimates with 95% intervals"
+            + (": the population in blue, each animal in grey." if len(findings.estimates.fits) > 1 else "."),
+            size_in=grid_size_in(len(known), 4, 1.7 if len(findings.estimates.fits) > 1 else 1.0),
+        )
+    report.table(
+        "coefficients_by_animal",
+        by_animal,
+        "Each animal's fit, with variance inflation factors:",
+        shown=False,
+    )
+    report.table(
+        "variables", _meanings(study), "What the terms measure at each place. A colon multiplies two of them."
+    )
+
+
+def _importance(report: Report, study: Study, findings: Findings) -> None:
+    if findings.importance is None:
+        return
+    overall, by_animal = findings.importance
+    fewest, most = by_animal["subsets"].agg(["min", "max"])
+    subsets = "all" if most == 1 else f"each of {most if fewest == most else f'{fewest} to {most}'} subsets"
+    report.section("Importance")
+    report.text(
+        f"All {2 ** len(overall):,} sets of features were fitted to {subsets} of each animal's steps. A feature's weight "
+        "is that of the models that hold it, as a median over subsets and animals. One with no effect gets about 0.3. "
+        "Weights grow with the amount of data, so compare ranks between studies."
+    )
+    report.table("importance", overall, "Share is the weight as the paper scales it, to sum to 1.")
+    if len(overall) > 1:
+        draw = partial(figures.draw_importance, overall=overall, by_animal=by_animal)
+        report.figure(
+            "importance",
+            draw,
+            "Each animal in grey, and the median in blue.",
+            size_in=(9, 1 + 0.35 * len(overall)),
+        )
+    report.table("importance_by_animal", by_animal, "For each animal:", shown=False)
+
+
+def _prediction(report: Report, study: Study, findings: Findings) -> None:
+    if findings.prediction is None:
+        return
+    losses, fits = findings.prediction
+    report.section("Prediction")
+    report.text(
+        "Each animal's models were fitted with an L1 penalty, chosen by five-fold cross-validation, and scored on a "
+        "held-out tenth of the steps. A lower log loss is better. Chance takes every option as equally likely, and "
+        "null has the movement terms alone. A gain of under two standard errors may be luck."
+    )
+    report.table("prediction", losses, "Gains are over the null model.")
+    estimates = fits.groupby("term", sort=False)["estimate"]
+    table = pd.DataFrame(
+        {
+            "median_estimate": estimates.median(),
+            "kept_by": estimates.agg(lambda each: (each != 0).sum()),
+            "animals": estimates.size(),
+        }
+    )
+    report.table(
+        "l1", table.reset_index(), "The L1 fits, and for how many animals the penalty kept each term."
+    )
+    report.table("l1_by_animal", fits, "For each animal:", shown=False)
+
+
+def _scales(report: Report, study: Study, findings: Findings) -> None:
+    curves, best, used = findings.scale_curves, findings.best_scales, study.surveyor.scales
+    if curves is None or best is None:
+        return
+    report.section("Scales")
+    rows = [
+        (
+            feature,
+            SCALE_OF[str(feature)][-1],
+            getattr(used, SCALE_OF[str(feature)]),
+            getattr(best, SCALE_OF[str(feature)]),
+            *tried,
+        )
+        for feature, tried in curves.groupby("feature", sort=False)["scale"].agg(["min", "max"]).iterrows()
+    ]
+    table = pd.DataFrame(rows, columns=["feature", "unit", "used", "best", "least_tried", "most_tried"])
+    report.table(
+        "scales",
+        table,
+        "Best is the median of the animals' maximum-likelihood scales. --select-scales fits with those.",
+    )
+    draw = partial(figures.draw_scales, curves=curves, used=used, best=best)
+    report.figure(
+        "scales",
+        draw,
+        "Each animal in grey. A curve that stays within about 2 of its peak says little.",
+        size_in=(9, 3.4),
+    )
+    report.table("scale_curves", curves.drop(columns="herd"), "The curves:", shown=False)
+
+
+def _landscapes(report: Report, study: Study, findings: Findings) -> None:
+    model = landscapes.population_model(study, findings.estimates.population["estimate"].to_numpy())
+    if (step := landscapes.example_step(study, model)) is None:
+        return
+
+    def add_geotiff(name: str, landscape: Callable[[], landscapes.Landscape]) -> None:
+        if find_spec("rasterio"):
+            report.file(
+                name,
+                lambda path: landscapes.write_landscape(path, landscape(), study.range.plane.crs),
+                "As a GeoTIFF:",
+            )
+        else:
+            report.text("To have this as a GeoTIFF too, install the habitat extra.")
+
+    report.section("Preference landscapes")
+    local = cache(lambda: landscapes.around_step(study, model, step))
+    when = pd.Timestamp(step.choices.time_us[0], unit="us")
+    report.figure(
+        "landscape_of_a_step",
+        lambda figure: figures.draw_step(figure, study, step, local()),
+        f"What {step.animal_id} faced at {when:%Y-%m-%d %H:%M:%S}, by the population's coefficients. "
+        "The arrow is its step, and any dots are other animals.",
+        size_in=grid_size_in(
+            len(landscapes.panel_terms(model)), 4, 2.2 if len(landscapes.panel_terms(model)) > 2 else 3.2
+        ),
+    )
+    add_geotiff("landscape_of_a_step.tif", local)
+    if (fixed := landscapes.fixed_habitat(study, model)).terms:
+        whole = cache(lambda: landscapes.over_range(study, fixed))
+        report.figure(
+            "landscape",
+            lambda figure: figures.draw_range(figure, study, whole()),
+            f"The pull of {listed(dict.fromkeys(term.feature for term in fixed.terms))} on a step of "
+            f"{study.typical_step_m:.3g} m, with the ends of steps in red. It is not a map of long-run use.",
+            size_in=(9, 6),
+        )
+        add_geotiff("landscape.tif", whole)
+
+
+def _choices(report: Report, study: Study, findings: Findings) -> None:
+    if (curves := choice_curves(study)).empty:
+        return
+    report.section("Pairwise choices")
+    report.text(
+        "With no model: each step against one of its alternatives. Bars are 95% Clopper-Pearson intervals, and a "
+        f"point needs {LEAST_CASES} cases."
+    )
+    alone = curves["line"] == ""
+    for name, rows, caption in (
+        ("choices", curves[alone], "Each feature by itself."),
+        (
+            "footsteps",
+            curves[~alone],
+            "Following the others' footsteps, by how much more of another feature place 1 has.",
+        ),
+    ):
+        if len(rows):
+            size_in = grid_size_in(rows["panel"].nunique(), 3, 2.5)
+            report.figure(name, partial(figures.draw_choice_curves, curves=rows), caption, size_in=size_in)
+    report.table("choices", curves, "The points:", shown=False)
+
+
+def _group(report: Report, study: Study, contexts: Contexts) -> None:
+    marks = contexts.marks
+    report.section("Group structure by context")
+    report.text(
+        f"The group was measured {len(marks):,} times, every {duration_text(mark_spacing_us(study.rule))}. Its habitat "
+        "is what lies within its convex hull, and densities are split into thirds."
+        + " It was seen in one context only, so there are none to compare."
+        * (not contexts.kinds)
+    )
+    medians = [marks[list(MEASURES)].median().to_frame("all").T.assign(context="all", marks=len(marks))]
+    for kind in contexts.kinds:
+        levels = marks.groupby(kind, observed=True)
+        medians.append(
+            levels[list(MEASURES)].median().assign(context=kind, marks=levels.size()).rename(index=str)
+        )
+    table = pd.concat(medians).rename_axis("level").reset_index()[["context", "level", "marks", *MEASURES]]
+    report.table("group_by_context", table, "Medians.")
+    report.table("group", marks, "Every measurement:", shown=False)
+    if not contexts.kinds:
+        report.figure(
+            "group", partial(context_figures.draw_histograms, marks=marks, kind=None), size_in=(9, 2)
+        )
+    for kind in contexts.kinds:
+        name = CONTEXT_NAMES[kind]
+        draw = partial(context_figures.draw_histograms, marks=marks, kind=kind)
+        report.figure(f"group_by_{kind}", draw, f"The group by {name}.", size_in=(9, 2.2))
+        if pairs := context_figures.measured_pairs(marks):
+            draw = partial(context_figures.draw_differences, marks=marks, kind=kind)
+            caption = f"By {name}: red is commoner in that context than overall, and blue rarer."
+            report.figure(f"differences_by_{kind}", draw, caption, size_in=(9, 2.1 * len(pairs)))
+    if len(contexts.linear_models):
+        report.figure(
+            "linear_models",
+            partial(context_figures.draw_linear_models, models=contexts.linear_models),
+            "Linear models of each measure, with times of day against the earliest. As in the paper the weights take "
+            "the measurements as independent, which overstates them. Arrows mark effects of over two standard errors, "
+            "which allow for that.",
+            size_in=(9, 3.2),
+        )
+        report.table("linear_models", contexts.linear_models, "Their coefficients:", shown=False)
+    if len(contexts.importance) and contexts.importance["feature"].nunique() > 1:
+        draw = partial(context_figures.draw_context_ranks, importance=contexts.importance)
+        report.figure(
+            "importance_by_context",
+            draw,
+            "Ranks in step fits by context, and by place along the group's direction of travel.",
+            size_in=(9, 3.8),
+        )
+        report.table("importance_by_context", contexts.importance, "Their weights:", shown=False)
+    if len(contexts.coefficients):
+        report.table(
+            "coefficients_by_context", contexts.coefficients, "Coefficients by context:", shown=False
+        )
+
+
+def _steps(report: Report, study: Study, findings: Findings) -> None:
+    report.section("The steps")
+    report.table(
+        "animals",
+        study.counts,
+        "A step is used if it follows another, has a length, and ends on every layer.",
+    )
+    report.figure(
+        "movement",
+        partial(figures.draw_movement, study=study),
+        "Steps and their alternatives.",
+        size_in=(9, 2.8),
+    )
+    if not study.rule.by_distance:
+        report.table(
+            "movement",
+            movement_table(study, findings),
+            "Gamma step lengths and von Mises turns: as drawn, and corrected by the movement terms where any "
+            "interacting covariate is zero. A concentration below zero means turning back.",
+        )
+    caption = "Where steps ended, by time of day. Stars are sleep sites, and green lines roads, if the fit has them."
+    report.figure("ranging", partial(context_figures.draw_ranging, study=study), caption, size_in=(9, 3.8))
+    for name, grid in study.habitat.made.items():
+        report.file(
+            f"cloud_{name}.tif",
+            partial(landscapes.write_grid, grid=grid),
+            f"The {name} from the point cloud:",
+        )
+    report.table(
+        "scores",
+        findings.stream.scores,
+        "Each step's surprise, as the stream's model scores it:",
+        shown=False,
+    )

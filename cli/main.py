@@ -11,7 +11,7 @@ import typer
 from typer import Option
 
 from herdstream import functions
-from herdstream.cli import activity, demo, environment, models, printing, simulate, tokens, upkeep
+from herdstream.cli import activity, correlate, demo, environment, models, notify, printing, simulate, steps, tokens, upkeep
 from herdstream.cli.console import progress_bars, start_logging
 from herdstream.cli.export import export
 from herdstream.cli.options import DATA, Data, Files, Jobs, Json, OneHerd, Scheduler
@@ -32,6 +32,7 @@ app.add_typer(fit, name="fit")
 app.add_typer(models.app, name="models")
 app.add_typer(tokens.app, name="tokens")
 app.command("demo")(demo.command)
+app.command("notify")(notify.command)
 
 
 @app.command()
@@ -149,8 +150,10 @@ def recompute(
 
 
 app.command("simulate")(simulate.command)
+app.command("correlate")(correlate.command)
 fit.command("activity")(activity.command)
 fit.command("environment")(environment.command)
+fit.command("steps")(steps.command)
 for command in (export, refit, upkeep.backup, upkeep.restore, upkeep.compact):
     app.command()(command)
 

@@ -52,6 +52,11 @@ class Dependence(NamedTuple):
     overall: float  # Of the animals' own steps, about the drift.
     unevenness: float  # Mean square over squared mean of the steps' variance: 1 at a steady pace.
 
+    @property
+    def beyond_doubt(self) -> float:
+        """The stronger of the two autocorrelations, less two standard errors."""
+        return max(self.herd.shrink(2.0), self.relative.shrink(2.0), key=abs)
+
 
 def compute_dependence_terms(
     step: StepSums, velocities_m_s: Floats, duration_s: float, earlier_m_s: Floats, earlier_s: float
@@ -88,8 +93,8 @@ def measure_dependence(steps: StepSums, sums: DependenceSums) -> Dependence:
     )
 
 
-def compute_inflation(dependence: Dependence, steps: StepSums) -> Inflation:
-    """The factors of a first-order autoregression, times that of an uneven pace.
+def compute_inflation(dependence: Dependence, steps: StepSums, least: Inflation | None = None) -> Inflation:
+    """The factors of a first-order autoregression, times that of an uneven pace, or `least` where that is more.
 
     Persistence is taken at face value. Reversals narrow the drift's interval, so they count only as far
     as they are beyond doubt.
@@ -103,10 +108,15 @@ def compute_inflation(dependence: Dependence, steps: StepSums) -> Inflation:
     def of_variance(autocorrelation: float) -> float:
         return min(dependence.unevenness * (1 + autocorrelation**2) / (1 - autocorrelation**2), most)
 
-    return Inflation(
+    found = Inflation(
         drift=min((1 + herd) / (1 - herd), most),
         herd=of_variance(herd),
         relative=of_variance(dependence.relative.value),
+    )
+    if least is None:
+        return found
+    return Inflation(
+        *(min(other, most) if other > max(own, 1.0) else own for own, other in zip(found, least, strict=True))
     )
 
 

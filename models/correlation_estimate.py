@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from herdstream.models.correlation import Fit, Indices, Model, choose_fit, fit_models
+from herdstream.models.correlation import Fit, Indices, Inflation, Model, choose_fit, fit_models
 from herdstream.models.correlation_dependence import (
     DEPENDENCE_TERMS,
     DependenceSums,
@@ -17,9 +17,10 @@ from herdstream.models.correlation_interpolation import (
 )
 from herdstream.models.correlation_intervals import compute_skewed_indices, span
 from herdstream.models.correlation_sums import STEP_TERMS, StepSums
-from herdstream.models.kernel import Floats
+from herdstream.models.kernel import Bools, Floats
 
 WINDOW_TERMS = STEP_TERMS + DEPENDENCE_TERMS + INTERPOLATION_TERMS
+_PAIR_TERMS = slice(STEP_TERMS, STEP_TERMS + DependenceSums._fields.index("relative_fourth_powers"))
 MAX_ERROR_SHARE = 0.95  # Of an animal's own variance.
 
 
@@ -36,7 +37,7 @@ class Estimate(NamedTuple):
     total: float
     total_low: float
     total_high: float
-    step_s: int
+    step_s: float
     steps: int
     animals: float  # Mean per step.
     autocorrelation: float  # At lag 1, of the animals' steps about the drift.
@@ -48,6 +49,7 @@ class Estimate(NamedTuple):
     velocity_y_m_s: float
     sigma_m2_s: float
     rho_m2_s: float
+    regime_since_s: int | None = None  # If the window holds a change, from which on the estimate is made.
 
 
 class WindowSums(NamedTuple):
@@ -64,12 +66,25 @@ class WindowSums(NamedTuple):
             InterpolationSums._make(values[-INTERPOLATION_TERMS:]),
         )
 
+    @classmethod
+    def of_regime(cls, terms: Floats, kept: Bools | None = None) -> "WindowSums":
+        """From the rows of its steps, or those `kept`, with no pair that reaches any other step."""
+        paired = terms[1:] if kept is None else terms[1:][kept[1:] & kept[:-1]]
+        total = (terms if kept is None else terms[kept]).sum(axis=0)
+        total[_PAIR_TERMS] = paired[:, _PAIR_TERMS].sum(axis=0)
+        return cls.split(total)
 
-def estimate_correlation(sums: WindowSums, step_s: int, model: Model | None = None) -> Estimate:
-    """Fit `model`, or else the one AICc prefers, to steps that are enough for all four and not degenerate."""
+
+def estimate_correlation(
+    sums: WindowSums, step_s: float, model: Model | None = None, dispersion: Inflation | None = None
+) -> Estimate:
+    """Fit `model`, or else the one AICc prefers, to steps that are enough for all four and not degenerate.
+
+    `dispersion` is what a longer series has shown of dependence beyond the next step.
+    """
     steps = sums.steps
     dependence = measure_dependence(steps, sums.dependence)
-    inflation = compute_inflation(dependence, steps)
+    inflation = compute_inflation(dependence, steps, dispersion)
     error_rate_m2_s = estimate_error_rate_m2_s(dependence, steps, step_s)
     fits = fit_models(steps, inflation)
 

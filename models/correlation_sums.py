@@ -90,8 +90,15 @@ def compute_track_terms(times_s: Floats, positions_m: Floats) -> Floats:
     if not (durations_s > 0).all():
         raise ValueError("times must increase strictly")
     displacements_m = np.ascontiguousarray(np.diff(positions_m, axis=0), dtype=np.float64)
-    rows = [compute_step_terms(*step) for step in zip(displacements_m, durations_s, strict=True)]
-    return np.array(rows).reshape(-1, STEP_TERMS)
+    return _compute_each_step(displacements_m, durations_s)
+
+
+@kernel()
+def _compute_each_step(displacements_m: Floats, durations_s: Floats) -> Floats:
+    terms = np.empty((len(durations_s), STEP_TERMS))
+    for step in range(len(durations_s)):
+        terms[step] = compute_step_terms(displacements_m[step], durations_s[step])
+    return terms
 
 
 def sum_terms(terms: Floats) -> StepSums:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from herdstream.models.kernel import Floats
+from herdstream.models.kernel import Floats, kernel
 
 
 @dataclass
@@ -44,3 +44,18 @@ class SlidingSum:
     def total(self) -> Floats:
         oldest_row = (self.slot + 1) % len(self.rows)
         return self.head + self.rows[oldest_row] if oldest_row else self.head.copy()
+
+    def by_slot(self) -> Floats:
+        """The terms of each slot in the window, oldest first."""
+        return _unroll(self.rows, self.slot % len(self.rows) + 1)
+
+
+@kernel()
+def _unroll(rows: Floats, oldest_row: int) -> Floats:
+    terms = np.empty_like(rows)
+    for place in range(len(rows)):
+        row = (oldest_row + place) % len(rows)
+        for term in range(rows.shape[1]):
+            later = rows[row + 1, term] if oldest_row <= row < len(rows) - 1 else 0.0
+            terms[place, term] = rows[row, term] - later
+    return terms

@@ -1,31 +1,31 @@
 """A herd's movement correlation as its positions arrive, on the shortest step that is nearly independent.
 
 A few step lengths, the rungs of a ladder, each keep a window of their own. Everything is aligned to the
-Unix epoch and expires by time, so an estimate depends only on the marks within `look_back_s`.
+Unix epoch and expires by time, so an estimate depends only on the marks within `look_back_s`. Where a
+window holds a change of regime, the estimate is of the steps since then.
 """
 
-from collections.abc import Callable
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 
 import numpy as np
 
 from herdstream.models.correlation import Model, find_degeneracy
-from herdstream.models.correlation_dependence import compute_dependence_terms, measure_dependence
+from herdstream.models.correlation_change import find_change
+from herdstream.models.correlation_dependence import measure_dependence
 from herdstream.models.correlation_estimate import WINDOW_TERMS, Estimate, WindowSums, estimate_correlation
-from herdstream.models.correlation_interpolation import compute_interpolation_terms, find_fix_offsets_s
-from herdstream.models.correlation_sums import StepSums, compute_step_terms
+from herdstream.models.correlation_interpolation import find_fix_offsets_s
+from herdstream.models.correlation_steps import Mark, Projection, Step, measure_step
 from herdstream.models.correlation_window import SlidingSum
 from herdstream.models.kernel import Floats, Ints
 
-__all__ = ["Estimate", "RollingCorrelation", "ladder_s", "look_back_s"]
-
-# Takes the starts and the ends of steps, and gives their displacements in metres.
-Projection = Callable[[Floats, Floats], Floats]
+__all__ = ["Estimate", "RollingCorrelation", "choose_step", "ladder_s", "look_back_s"]
 
 WINDOW_STEPS = 60
 MIN_STEPS = 10
 MIN_PAIRS = 5
+MIN_PAIRS_SINCE_CHANGE = 3
 HOLD_STEPS = 15  # A rung is judged by its worst of this many steps, which keeps the choice from flickering.
 MEMORY_STEPS = WINDOW_STEPS + HOLD_STEPS + 1
 NEARLY_INDEPENDENT = 0.2
@@ -47,22 +47,6 @@ def look_back_s(base_step_s: int) -> int:
 
 
 @dataclass
-class Mark:
-    """The herd's positions at one time, in source coordinates."""
-
-    anchor_s: int
-    time_s: float
-    positions: Floats
-    fix_offsets_s: Floats
-
-
-@dataclass
-class Step:
-    duration_s: float
-    velocities_m_s: Floats
-
-
-@dataclass
 class Rung:
     """The window of steps of one length."""
 
@@ -71,45 +55,58 @@ class Rung:
     last_mark: Mark | None = None
     last_step: Step | None = None  # The one that ended at the last mark.
     autocorrelations: dict[int, float] = field(default_factory=dict)  # Beyond doubt, by recent slot.
+    changes: dict[int, int] = field(
+        default_factory=dict
+    )  # The first slot of the regime, as seen from recent slots.
 
     def advance(self, anchor_s: int) -> None:
         slot = anchor_s // self.step_s
         if slot > self.window.slot:
             self.window.advance(slot)
-            for expired in [past for past in self.autocorrelations if past <= slot - HOLD_STEPS]:
-                del self.autocorrelations[expired]
+            for recent in (self.autocorrelations, self.changes):
+                for expired in [past for past in recent if past <= slot - HOLD_STEPS]:
+                    del recent[expired]
 
     def step_to(self, end: Mark, to_metres: Projection) -> None:
         start, earlier = self.last_mark, self.last_step
         self.last_mark, self.last_step = end, None
         if start is None or end.anchor_s - start.anchor_s != self.step_s:
             return
-        duration_s = end.time_s - start.time_s
-        animals = min(len(start.positions), len(end.positions))
-        displacements_m = np.ascontiguousarray(to_metres(start.positions[:animals], end.positions[:animals]))
-        step_terms = compute_step_terms(displacements_m, duration_s)
-        step_sums = StepSums._make(step_terms.tolist())
-        if not step_sums.steps:
+        if not (measured := measure_step(start, end, earlier, to_metres)):
             return
-        self.last_step = step = Step(duration_s, displacements_m / duration_s)
-        earlier = earlier or Step(0.0, np.empty((0, 2)))
-        dependence_terms = compute_dependence_terms(
-            step_sums, step.velocities_m_s, duration_s, earlier.velocities_m_s, earlier.duration_s
-        )
-        interpolation_terms = compute_interpolation_terms(
-            displacements_m, duration_s, start.fix_offsets_s, end.fix_offsets_s
-        )
-        self.window.add(np.concatenate((step_terms, dependence_terms, interpolation_terms)))
-        if sums := self.sum_if_enough():
-            dependence = measure_dependence(sums.steps, sums.dependence)
-            self.autocorrelations[self.window.slot] = max(
-                dependence.herd.shrink(2.0), dependence.relative.shrink(2.0), key=abs
-            )
+        self.last_step, step_terms = measured
+        self.window.add(step_terms)
+        if not (sums := self.sum_if_enough()):
+            return
+        slot, terms = self.window.slot, self.window.by_slot()
+        if first_row := find_change(terms):
+            self.changes[slot] = first_slot = slot + 1 - WINDOW_STEPS + first_row
+            # A change looks like persistence, and would lengthen the step. So the longer side is judged alone.
+            sides = map(WindowSums.of_regime, (terms[:first_row], terms[first_row:]))
+            if _is_enough(longer := max(sides, key=lambda side: side.steps.steps), MIN_PAIRS):
+                sums = longer
+                for misled in [past for past in self.autocorrelations if past >= first_slot]:
+                    del self.autocorrelations[misled]
+        self.autocorrelations[slot] = measure_dependence(sums.steps, sums.dependence).beyond_doubt
 
     def sum_if_enough(self) -> WindowSums | None:
         sums = WindowSums.split(self.window.total())
-        enough = sums.steps.steps >= MIN_STEPS and sums.dependence.pairs >= MIN_PAIRS
-        return sums if enough and not find_degeneracy(sums.steps) else None
+        return sums if sums.steps.steps >= MIN_STEPS and _is_enough(sums, MIN_PAIRS) else None
+
+    def estimate(self, model: Model | None) -> Estimate | None:
+        if not (sums := self.sum_if_enough()):
+            return None
+        oldest_slot = self.window.slot + 1 - WINDOW_STEPS
+        if (first_slot := max(self.changes.values(), default=oldest_slot)) > oldest_slot:
+            since = WindowSums.of_regime(self.window.by_slot()[first_slot - oldest_slot :])
+            if _is_enough(since, MIN_PAIRS_SINCE_CHANGE):
+                estimate = estimate_correlation(since, self.step_s, model)
+                return estimate._replace(regime_since_s=(first_slot - 1) * self.step_s)
+        return estimate_correlation(sums, self.step_s, model)
+
+
+def _is_enough(sums: WindowSums, pairs: int) -> bool:
+    return sums.dependence.pairs >= pairs and not find_degeneracy(sums.steps)
 
 
 @dataclass
@@ -165,9 +162,9 @@ class RollingCorrelation:
         """The estimate at the last mark, under `model` or else the one that AICc prefers."""
         candidates = self._find_candidates()
         while candidates:
-            rung = candidates.pop(_choose_rung(candidates))
-            if sums := rung.sum_if_enough():
-                return estimate_correlation(sums, rung.step_s, model)
+            rung = candidates.pop(choose_step([rung.autocorrelations.values() for rung in candidates]))
+            if estimate := rung.estimate(model):
+                return estimate
         return None
 
     def _find_candidates(self) -> list[Rung]:
@@ -183,20 +180,19 @@ class RollingCorrelation:
         return steady or ready
 
 
-def _choose_rung(rungs: list[Rung]) -> int:
-    """The position of the shortest rung that is nearly independent, or that no longer one improves on.
+def choose_step(autocorrelations: Sequence[Collection[float]]) -> int:
+    """The place of the shortest step that is nearly independent, or that no longer one improves on.
 
     Persistence always fades at longer steps. Reversals fade if they are GPS error, but grow if they are
     animals keeping together or meeting a fence, so there a longer step has to prove better.
     """
-    for position, rung in enumerate(rungs[:-1]):
-        recent = rung.autocorrelations.values()
+    for position, recent in enumerate(autocorrelations[:-1]):
         if max(recent) > NEARLY_INDEPENDENT:
             continue
         reversal = -min(recent)
         if reversal <= NEARLY_INDEPENDENT or all(
-            max(map(abs, longer.autocorrelations.values())) > reversal - WORTH_A_LONGER_STEP
-            for longer in rungs[position + 1 :]
+            max(map(abs, longer)) > reversal - WORTH_A_LONGER_STEP
+            for longer in autocorrelations[position + 1 :]
         ):
             return position
-    return len(rungs) - 1
+    return len(autocorrelations) - 1

@@ -12,7 +12,7 @@ from herdstream.models.group_measures import group_measures, headings
 from herdstream.models.kernel import Floats, Ints
 from herdstream.models.neighbour_features import neighbour_features
 from herdstream.models.path_features import PATH_FEATURE_NAMES, path_features
-from herdstream.models.rolling_correlation import RollingCorrelation, look_back_s
+from herdstream.models.rolling_correlation import Estimate, RollingCorrelation, look_back_s
 from herdstream.models.units import BEGINNING_US, HOUR_US, MINUTE_US, SECOND_US, floor_to
 from herdstream.streams.hours import Hours
 from herdstream.streams.output import Output
@@ -173,8 +173,14 @@ class Marks:
             )
             output.add_herd_row("herd", mark_us, measures._asdict() | {"step_s": step_s})
             if estimate:
-                output.add_herd_row("correlation", mark_us, estimate._asdict())
+                output.add_herd_row("correlation", mark_us, _correlation_row(estimate))
         return True
+
+
+def _correlation_row(estimate: Estimate) -> dict[str, object]:
+    row = estimate._asdict()
+    since_s = row.pop("regime_since_s")
+    return row | {"regime_change": since_s is not None, "regime_since": since_s and since_s * SECOND_US}
 
 
 def _trail_us(step_us: int) -> int:

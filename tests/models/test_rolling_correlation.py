@@ -164,7 +164,7 @@ AWKWARD_TRACKS = {
 
 @pytest.mark.parametrize("name", AWKWARD_TRACKS)
 def test_awkward_tracks_give_finite_ordered_intervals(name):
-    estimates = np.array([estimate[1:] for estimate in run_track(AWKWARD_TRACKS[name])[10:]])
+    estimates = np.array([estimate[1:-1] for estimate in run_track(AWKWARD_TRACKS[name])[10:]])
     assert np.isfinite(estimates).all()
     index, low, high = estimates[:, :9].reshape(-1, 3).T
     assert ((low >= -1) & (low <= index) & (index <= high) & (high <= 1)).all()

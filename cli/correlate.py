@@ -1,0 +1,89 @@
+"""The command that partitions tracks by how the animals move together."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any, Literal, Unpack
+
+from typer import Argument, Option
+
+from herdstream.cli.console import progress_bars, start_logging
+from herdstream.cli.options import DATA, Data, Json, Out, Seed
+from herdstream.cli.reading_options import reads_tables
+from herdstream.correlating import correlate
+from herdstream.records.read_options import Reading
+
+INDICES = ("drift", "diffusion", "total")
+
+
+@reads_tables
+def command(
+    files: Annotated[
+        list[Path] | None,
+        Argument(help="Collar files, or corrMove's wide tables. With none, the archive.", show_default=False),
+    ] = None,
+    window: Annotated[
+        str, Option(metavar="W", help="A segment's least width: rows, or a length of time such as 6h.")
+    ] = "25",
+    method: Annotated[
+        Literal["optimal", "greedy"],
+        Option(help="The optimal penalised partition, or corrMove's greedy one."),
+    ] = "optimal",
+    step: Annotated[
+        str | None, Option(metavar="TIME", help="As 10m. By default the shortest that is nearly independent.")
+    ] = None,
+    penalty: Annotated[
+        float, Option(help="What a cut costs, times the logarithm of the number of steps.")
+    ] = 3.0,
+    animal: Annotated[list[str] | None, Option(help="Only this animal. Repeat it for each.")] = None,
+    start: Annotated[str | None, Option(metavar="TIME", help="From this time, as 2026-05-10.")] = None,
+    end: Annotated[str | None, Option(metavar="TIME", help="Up to this time, which is left out.")] = None,
+    data: Data = DATA,
+    out: Out = None,
+    as_json: Json = False,
+    seed: Seed = 0,
+    **reading: Unpack[Reading],
+) -> None:
+    """Cut each herd's tracks into regimes, and give their movement correlation indices."""
+    start_logging()
+    with progress_bars(transient=True) as on_progress:
+        result = correlate(
+            files or (),
+            data,
+            window=window,
+            method=method,
+            step=step,
+            penalty=penalty,
+            animals=animal or (),
+            start=start,
+            end=end,
+            out=out,
+            seed=seed,
+            on_progress=on_progress,
+            **reading,
+        )
+    print(json.dumps(result, indent=2) if as_json else _describe(result))
+
+
+def _describe(result: dict[str, Any]) -> str:
+    lines = []
+    for herd_id, herd in result["herds"].items():
+        lines.append(
+            f"Herd {herd_id!r}: {herd['animals']:,} animals, {herd['steps']:,} steps of {herd['step_s']:g} s"
+        )
+        lines += [f"  {note}" for note in herd["notes"]]
+        titles = "".join(f"{index.capitalize():<21}" for index in INDICES)
+        lines.append(f"  {'From (UTC)':<20}{'Steps':>7}  Model  {titles}Cut's stability")
+        lines += [_describe_segment(each) for each in result["segments"] if each["herd_id"] == herd_id]
+    lines += [f"Herd {herd_id!r} has no result: {reason}." for herd_id, reason in result["skipped"].items()]
+    return "\n".join(lines)
+
+
+def _describe_segment(segment: dict[str, Any]) -> str:
+    bands = "".join(
+        f"{segment[index]:z.2f} ({segment[index + '_low']:z.2f}, {segment[index + '_high']:z.2f})".ljust(21)
+        for index in INDICES
+    )
+    stability = "" if segment["stability"] is None else f"{segment['stability']:.0%}"
+    start = segment["start"][:19].replace("T", " ")
+    shown = (segment["note"] or bands).ljust(len(bands))
+    return f"  {start:<20}{segment['steps']:>7,}  {segment['model']:<7}{shown}{stability}".rstrip()

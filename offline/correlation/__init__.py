@@ -1,0 +1,1 @@
+"""`correlate`: reading its inputs, partitioning each herd, and the report. The maths is in `models`."""

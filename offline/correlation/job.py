@@ -1,0 +1,88 @@
+"""`correlate`, from its inputs to its result."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+
+import pandas as pd
+
+from herdstream.offline.correlation.analysis import Analysis, Unfit, analyse
+from herdstream.offline.correlation.report import joined, write_report
+from herdstream.offline.correlation.settings import Settings
+from herdstream.offline.correlation.wide_table import as_plain_table
+from herdstream.offline.jobs.finish import Folder, Result, check_out, finish
+from herdstream.offline.jobs.inputs import Provenance, Source, Time, job_inputs
+from herdstream.records.errors import InputError
+from herdstream.records.read_options import ReadOptions
+from herdstream.records.sources import FrameSource
+from herdstream.streams.progress import OnProgress
+
+
+def correlate(
+    tables: Sequence[Path | pd.DataFrame],
+    data: Folder,
+    options: ReadOptions,
+    settings: Settings,
+    *,
+    animals: Collection[str],
+    start: Time,
+    end: Time,
+    out: Folder | None,
+    seed: int,
+    on_progress: OnProgress,
+) -> Result:
+    check_out(out)
+    fixes, provenance = _read(tables, data, options, on_progress, animals=animals, start=start, end=end)
+    analyses: list[Analysis] = []
+    skipped: dict[str, str] = {}
+    for herd_id, herd_fixes in fixes.groupby("herd_id", observed=True):
+        on_share = partial(on_progress, "Correlating")
+        try:
+            analyses.append(analyse(str(herd_id), herd_fixes, settings, seed, on_share))
+        except Unfit as reason:
+            skipped[str(herd_id)] = str(reason)
+        on_share(1.0)
+    if not analyses:
+        raise InputError(
+            "; ".join(f"herd {herd_id!r}: {reason}" for herd_id, reason in list(skipped.items())[:5])
+        )
+    summary = {
+        "method": settings.method,
+        "segments": joined(analyses, "segments").to_dict("records"),
+        "cuts": joined(analyses, "cuts").to_dict("records"),
+        "herds": {each.herd_id: each.facts | {"notes": each.notes} for each in analyses},
+        "skipped": skipped,
+    }
+    chosen = {"herd": options.herd, "animals": list(animals), "start": start, "end": end}
+    provenance = provenance._replace(settings=asdict(settings) | chosen | provenance.settings, seed=seed)
+    return finish(summary, write_report(analyses, skipped, settings), provenance, out=out)
+
+
+def _read(
+    tables: Sequence[Path | pd.DataFrame],
+    data: Folder,
+    options: ReadOptions,
+    on_progress: OnProgress,
+    *,
+    animals: Collection[str],
+    start: Time,
+    end: Time,
+) -> tuple[pd.DataFrame, Provenance]:
+    """Wide tables are read as plain ones, and are still named and hashed as they were given."""
+    plain, wide = list(tables), {}
+    for place, table in enumerate([] if options.columns else tables):
+        own_herd = table.stem if isinstance(table, Path) else f"table{place + 1}"
+        if (converted := as_plain_table(table, own_herd if len(tables) > 1 else None)) is not None:
+            plain[place], wide[place] = converted, Source.of(table)
+    try:
+        with job_inputs(plain, data, options, on_progress) as inputs:
+            fixes = inputs.fixes(herd=options.herd, animals=animals, start=start, end=end)
+            inputs.sources = [wide.get(place, source) for place, source in enumerate(inputs.sources)]
+            return fixes, inputs.provenance({}, 0)
+    except InputError as error:
+        if len(wide) == 1 and str(error).startswith(FrameSource.kind):
+            raise InputError(
+                next(iter(wide.values())).name + str(error).removeprefix(FrameSource.kind)
+            ) from None
+        raise

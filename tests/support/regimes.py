@@ -1,0 +1,58 @@
+"""Simulated herds whose movement changes at known steps."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.signal import lfilter
+
+from herdstream.models.correlation_sums import compute_track_terms
+
+
+class Regime(NamedTuple):
+    steps: int
+    velocity: tuple[float, float] = (0.0, 0.0)
+    sigma: float = 2.0
+    rho: float = 0.0
+
+    @property
+    def indices(self):
+        """Drift, diffusion and total at a lag of one step."""
+        drift = np.dot(self.velocity, self.velocity)
+        return np.array([drift, 2 * self.rho, drift + 2 * self.rho]) / (drift + 2 * self.sigma)
+
+
+BASELINE = Regime(50, (2.0, 2.0), rho=0.5)
+OTHER = Regime(50, (5.0, -1.0), 4.0, 0.25)
+SCENARIO_1 = (Regime(50), BASELINE, Regime(100, (2.0, 2.0)), Regime(100), Regime(50, rho=0.5))
+SCENARIO_2 = (BASELINE, OTHER, BASELINE._replace(steps=100), OTHER._replace(steps=100), BASELINE)
+
+
+def simulate_regimes(rng, regimes, animals=10, *, persistence=0.0, error=0.0, tail_freedom=None, rest=None):
+    """Positions [row, animal, xy] one unit of time apart.
+
+    `tail_freedom` makes the pace of each step Student's, and `rest` slows the herd to that share of its pace
+    in half of its bouts of five steps.
+    """
+    lengths = [regime.steps for regime in regimes]
+    velocity, sigma, rho = (np.repeat(each, lengths, axis=0) for each in list(zip(*regimes, strict=True))[1:])
+    shocks = rng.standard_normal((sum(lengths), animals + 1, 2))
+    if persistence:
+        shocks[1:] *= np.sqrt(1 - persistence**2)
+        shocks = lfilter([1.0], [1.0, -persistence], shocks, axis=0)
+    if tail_freedom:
+        shocks /= np.sqrt(rng.chisquare(tail_freedom, (len(shocks), 1, 1)) / tail_freedom)
+    if rest:
+        shocks *= np.repeat(rng.choice([rest, 1.0], len(shocks)), 5)[: len(shocks), None, None]
+    steps = np.sqrt(rho)[:, None, None] * shocks[:, :1] + np.sqrt(sigma - rho)[:, None, None] * shocks[:, 1:]
+    positions = np.concatenate([np.zeros((1, animals, 2)), (steps + velocity[:, None]).cumsum(axis=0)])
+    return positions + rng.normal(0, error, positions.shape) if error else positions
+
+
+def terms_of(positions):
+    return compute_track_terms(np.arange(len(positions)), positions)
+
+
+def is_right(cuts, regimes, within=3):
+    """The paper's test: as many cuts as changes, each within three rows of its own."""
+    changes = np.cumsum([regime.steps for regime in regimes])[:-1]
+    return len(cuts) == len(changes) and bool((np.abs(np.asarray(cuts) - changes) <= within).all())

@@ -47,7 +47,7 @@ class Components:
     def fit(cls, sensor: str, names: tuple[str, ...], rows: AnimalHours) -> Self | None:
         """None if the rows hold nothing of the sensor that varies."""
         values = rows.columns(names)
-        present = ~np.isnan(values).all(axis=1)
+        present = _has_any(values)
         if not present.any():
             return None
         values, rows = values[present], rows.select(present)
@@ -89,7 +89,7 @@ class Components:
         A missing variable counts as the animal's usual value.
         """
         pooled = _in_pooled_units(rows.columns(self.names), rows.is_day, self.centre, self.scale)
-        present = ~np.isnan(pooled).all(axis=1)
+        present = _has_any(pooled)
         standard, settled = np.zeros_like(pooled), np.ones(len(pooled))
         for key, own in _groups(self.sensor, rows).items():
             if not len(own := own[present[own]]):
@@ -122,6 +122,10 @@ class Components:
         return cls(sensor, names, centre, scale, dict(zip(wearers, norms, strict=True)), loadings, variances)
 
 
+def _has_any(values: Floats32) -> Bools:
+    return np.asarray(~np.isnan(values).all(axis=1))
+
+
 def _groups(sensor: str, rows: AnimalHours) -> dict[str, Ints]:
     """Each wearer's rows, in their order."""
     keys: dict[str, int] = {}
@@ -152,7 +156,8 @@ def _pooled(values: Floats32, is_day: Bools, groups: list[Ints]) -> tuple[Floats
 def _in_pooled_units(values: Floats32, is_day: Bools, centre: Floats32, scale: Floats32) -> Floats32:
     day = is_day.astype(int)
     with np.errstate(over="ignore"):
-        return np.clip((values - centre[day]) / scale[day], -_LARGEST_POOLED_SCORE, _LARGEST_POOLED_SCORE)
+        scores: Floats32 = (values - centre[day]) / scale[day]
+    return scores.clip(-_LARGEST_POOLED_SCORE, _LARGEST_POOLED_SCORE)
 
 
 def _sums(values: NDArray[Any]) -> NDArray[Any]:

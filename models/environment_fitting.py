@@ -24,9 +24,9 @@ from herdstream.models.environment_regression import (
     inputs_of,
     predict_known,
 )
-from herdstream.models.environment_targets import Readings, Stays, follows_grazings, interpolated, parts
+from herdstream.models.environment_targets import Readings, Stays, Trend, interpolated, parts, trend_of
 from herdstream.models.environment_variables import SENSORS, AnimalHours, sensor_of
-from herdstream.models.kernel import Bools, Floats, Ints
+from herdstream.models.kernel import Bools, Floats, Floats32, Ints
 from herdstream.models.online_environment import HISTORY, fences, half_width_of
 from herdstream.models.units import DAY_US
 
@@ -71,7 +71,7 @@ class Behaviour(NamedTuple):
         return cls(rows, components, {sensor: each.scores(rows, {}) for sensor, each in components.items()})
 
     def sensor_sets(self) -> list[tuple[str, ...]]:
-        alone = [(sensor,) for sensor in self.components]
+        alone: list[tuple[str, ...]] = [(sensor,) for sensor in self.components]
         return [*alone, tuple(self.components)] if len(alone) > 1 else alone
 
 
@@ -88,12 +88,18 @@ class Target(NamedTuple):
         values = by_hour[hour]
         return values if self.own is None else np.where(np.isnan(self.own + values), values, self.own)
 
-    def taught_by(self, chosen: Bools) -> Floats:
-        """The values of the chosen hours, interpolated from their readings alone. Glitches are pulled in."""
+    def readings_in(self, chosen: Bools) -> Readings:
+        """Those of the chosen hours, with glitches pulled in."""
         readings = self.readings.select(chosen[self.readings.hour])
         if len(readings.value) and (limits := fences(readings.value.tolist()))[0] < limits[1]:
-            readings = readings._replace(value=np.clip(readings.value, *limits))
-        return np.where(chosen, interpolated(self.hours, self.stays, readings), np.nan)
+            return readings._replace(value=np.clip(readings.value, *limits))
+        return readings
+
+    def taught_by(self, chosen: Bools, trend: Trend | None = None) -> Floats:
+        """The values of the chosen hours, interpolated from their readings alone."""
+        readings = self.readings_in(chosen)
+        values = interpolated(self.hours, self.stays, readings, trend or trend_of(self.stays, readings))
+        return np.where(chosen, values, np.nan)
 
 
 class Candidate(NamedTuple):
@@ -123,19 +129,20 @@ class Training:
 
     def __init__(self, behaviour: Behaviour, target: Target, hours: Bools, seed: int) -> None:
         self.behaviour, self._target, self._seed = behaviour, target, seed
-        self._values = values = target.taught_by(hours)
+        trend = trend_of(target.stays, target.readings_in(hours))
+        self._values = values = target.taught_by(hours, trend)
         self._readings = target.readings.select(hours[target.readings.hour]).direct()
         mean, sd = float(np.nanmean(values)), float(np.nanstd(values))
         self.plain = Calibration(mean, sd or 1.0, float(np.nanmin(values)), float(np.nanmax(values)))
         # What a model must be shown to follow: the readings, or once a day their trend over the grazings.
         self._witnesses = [self._readings.hour]
-        if follows_grazings(target.stays, target.readings.select(hours[target.readings.hour])):
+        if trend.over_a_grazing:
             self._witnesses.append(np.flatnonzero(~np.isnan(values))[::_TREND_STRIDE_H])
         self._order = np.random.default_rng(seed).permutation(len(behaviour.rows.hour))
         read = target.readings.hour[hours[target.readings.hour]]
         period = parts(target.hours, target.block, read, INNER_PARTS)
         self._folds = [
-            (hours & (period == number), target.taught_by(hours & (period != number)))
+            (hours & (period == number), target.taught_by(hours & (period != number), trend))
             for number in range(period.max() + 1)
         ]
 
@@ -152,13 +159,13 @@ class Training:
         errors = candidate.errors if len(candidate.errors) else np.array([self.plain.sd])
         return Predictor(setting.sensors, setting.components, regressor, candidate.calibration, errors, plain)
 
-    def _inputs(self, setting: Setting) -> np.ndarray:
+    def _inputs(self, setting: Setting) -> Floats32:
         return inputs_of(
             setting.sensors, setting.components, self.behaviour.components, self.behaviour.scores
         )
 
     def _fit(
-        self, setting: Setting, inputs: np.ndarray, values: Floats, effort: Effort, only: Bools | None = None
+        self, setting: Setting, inputs: Floats32, values: Floats, effort: Effort, only: Bools | None = None
     ) -> Regressor | None:
         wanted = (self._target.by_row(self.behaviour.rows.hour, values) - self.plain.mean) / self.plain.sd
         usable = ~np.isnan(wanted + inputs.sum(axis=1)) & (True if only is None else only)

@@ -15,7 +15,14 @@ from herdstream.models.environment_regression import (
     inputs_of,
     predict_known,
 )
-from herdstream.models.environment_variables import SENSORS, AnimalHours, mean_by, sensor_of, sun_is_up
+from herdstream.models.environment_variables import (
+    SENSORS,
+    AnimalHours,
+    Wearer,
+    mean_by,
+    sensor_of,
+    sun_is_up,
+)
 from herdstream.models.forest import Forest
 from herdstream.models.kernel import Bools, Floats, Ints
 from herdstream.models.stored_arrays import Arrays, prefixed, take, take_names, under
@@ -149,6 +156,9 @@ class EnvironmentModel:
     def names(self) -> tuple[str, ...]:
         """The hourly variables that it reads."""
         return tuple(name for each in self.components.values() for name in each.names)
+
+    def knows(self, wearer: Wearer) -> bool:
+        return all(wearer.key(sensor) in each.norms for sensor, each in self.components.items())
 
     def signals(self, rows: AnimalHours, hours: int, newcomers: dict[str, Norms]) -> dict[str, Signal]:
         """By variable. `newcomers` is by sensor, and gains the rows of animals that training did not see."""

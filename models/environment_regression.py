@@ -7,10 +7,10 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from herdstream.models.activity_inputs import similarities
 from herdstream.models.environment_components import Components, Scores
 from herdstream.models.forest import Forest
 from herdstream.models.kernel import Floats, Floats32
+from herdstream.models.rbf import similarities
 from herdstream.models.stored_arrays import Arrays, take
 
 SVR, FOREST = METHODS = ("svr", "forest")

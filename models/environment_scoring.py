@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from herdstream.models.environment_components import Scores
 from herdstream.models.environment_fitting import (
     FULL,
     TUNING,
@@ -103,7 +104,7 @@ class Trial:
     def _estimates(self, behaviour: Behaviour, predictor: Predictor, rows: Bools) -> HeldOut:
         """An hour that lacks the model's sensors gets the mean."""
         scores = {
-            sensor: each._make(part[rows] for part in each) for sensor, each in behaviour.scores.items()
+            sensor: Scores(each.values[rows], each.settled[rows]) for sensor, each in behaviour.scores.items()
         }
         predictions, calibration = predictor.predictions(behaviour.components, scores), predictor.calibration
         signal = herd_signal(

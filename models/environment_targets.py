@@ -10,8 +10,7 @@ from herdstream.models.units import DAY_US, HOUR_US
 
 # Outside a known grazing, a reading speaks for the hours this near it.
 NEAR_H = 12
-_MIN_READINGS_FOR_TREND = 5
-_TREND_T = 2.0
+_MIN_READINGS_FOR_TREND = 4
 # A move shifts the herd's mean place over so many hours by far more than its wandering usually does.
 _SETTLING_H, _MOVE_IN_USUAL_SHIFTS, _LEAST_MOVE_M = 12, 5, 20
 # With fewer readings than this in a period, its score would be mostly luck.
@@ -45,7 +44,12 @@ class Readings(NamedTuple):
         return self.select(self.rest_h == 0)
 
 
-def interpolated(hours: HerdHours, stays: Stays, readings: Readings) -> Floats:
+class Trend(NamedTuple):
+    over_a_grazing: float = 0.0
+    in_an_hour_of_rest: float = 0.0
+
+
+def interpolated(hours: HerdHours, stays: Stays, readings: Readings, trend: Trend) -> Floats:
     """A value for each hour, NaN where no reading speaks for it. No reading reaches beyond its own stay.
 
     One reading cannot show how a paddock ran down, but the readings of all grazings can. So their common
@@ -55,7 +59,7 @@ def interpolated(hours: HerdHours, stays: Stays, readings: Readings) -> Floats:
     if not len(readings.hour):
         return found
     passed, time_h = np.nan_to_num(stays.passed, nan=0.5), hours.time_us / HOUR_US
-    decline, regrowth = _trend(stays.passed[readings.hour], readings)
+    decline, regrowth = trend
     level = readings.value - decline * passed[readings.hour] - regrowth * readings.rest_h
     read, place = np.unique(readings.hour, return_inverse=True)
     level = np.bincount(place, level) / np.bincount(place)
@@ -71,8 +75,11 @@ def interpolated(hours: HerdHours, stays: Stays, readings: Readings) -> Floats:
     return found
 
 
-def _trend(passed: Floats, readings: Readings) -> tuple[float, float]:
-    """The change over a whole grazing, and in an hour of rest. Each is 0 unless the readings show it."""
+def trend_of(stays: Stays, readings: Readings) -> Trend:
+    """Each part is 0 unless the readings show it, at the 5% level."""
+    from scipy.special import stdtrit
+
+    passed = stays.passed[readings.hour]
     known = ~np.isnan(passed)
     count, values = int(known.sum()), readings.value[known]
     terms = np.column_stack([passed[known], readings.rest_h[known]])
@@ -81,18 +88,14 @@ def _trend(passed: Floats, readings: Readings) -> tuple[float, float]:
         centred = terms[:, used] - terms[:, used].mean(axis=0)
         inverse = np.linalg.pinv(centred.T @ centred)
         fitted = inverse @ centred.T @ values
-        variance = np.sum((values - values.mean() - centred @ fitted) ** 2) / (count - len(used) - 1)
-        margin = np.abs(fitted) - _TREND_T * np.sqrt(variance * np.abs(np.diag(inverse)))
+        freedom = count - len(used) - 1
+        variance = np.sum((values - values.mean() - centred @ fitted) ** 2) / freedom
+        margin = np.abs(fitted) - stdtrit(freedom, 0.975) * np.sqrt(variance * np.abs(np.diag(inverse)))
         if (margin > 0).all():
             slopes[used] = fitted
             break
         used.pop(int(np.flatnonzero(margin <= 0)[-1]))
-    return float(slopes[0]), float(slopes[1])
-
-
-def follows_grazings(stays: Stays, readings: Readings) -> bool:
-    """Whether the readings show a trend over a grazing."""
-    return bool(_trend(stays.passed[readings.hour], readings)[0])
+    return Trend(*slopes.tolist())
 
 
 def find_moves(centres_m: Floats) -> Ints:

@@ -89,7 +89,7 @@ def sun_is_up(time_us: ArrayLike, lon: ArrayLike, lat: ArrayLike) -> Bools:
     latitude = np.radians(lat)
     height: Floats = np.sin(latitude) * np.sin(declination)
     height = height + np.cos(latitude) * np.cos(declination) * np.cos(hour_angle)
-    return height > 0
+    return np.asarray(height > 0)
 
 
 def mean_by(group: Ints, values: Floats, groups: int, weights: Floats | None = None) -> Floats:

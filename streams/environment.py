@@ -3,6 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -91,15 +92,14 @@ class Environment:
         if math.isfinite(hour.conditions["lon"]):
             self.centres[start_us] = hour.conditions["lon"], hour.conditions["lat"]
         variables, due = self._take_due(start_us, resolver)
-        surprises = defaultdict(list)
+        surprises: defaultdict[str, list[float]] = defaultdict(list)
         # Values from one hour are one measurement. Learnt one by one, each would give the next away.
         for (hour_us, variable), values in due.items():
             value, features = sum(each / len(values) for each in values), self._features(hour_us)
             self.learner.learn(variable, value, features)
-            if published and (
-                surprise := self.following.learn(published, variable, hour_us, value, features)
-            ):
-                surprises[variable] += surprise
+            surprise = published and self.following.learn(published, variable, hour_us, value, features)
+            if surprise is not None:
+                surprises[variable].append(surprise)
         self._remember(start_us, hour.conditions)
         if not variables and not published:
             return
@@ -111,10 +111,12 @@ class Environment:
         estimates = self.following.estimates(published, hour, output, features) if published else {}
         for variable in sorted(variables | estimates.keys()):
             estimate = estimates.get(variable) or self.learner.estimate(variable, features)
-            surprise = {"surprise": float(np.mean(surprises[variable])) if surprises[variable] else math.nan}
-            output.add_herd_row(
-                "environment", start_us, {"variable": variable} | estimate._asdict() | surprise
+            row = (
+                {"variable": variable}
+                | estimate._asdict()
+                | {"surprise": fmean(surprises[variable] or [math.nan])}
             )
+            output.add_herd_row("environment", start_us, row)
 
     def _take_due(
         self, start_us: int, resolver: Resolver

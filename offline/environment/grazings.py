@@ -127,7 +127,7 @@ def _by_position(time_us: Ints, paddock: np.ndarray) -> Visits:
 
 
 def _refuse_farm_walks(named: pd.DataFrame) -> None:
-    for period_us, most in ((HOUR_US, 1), (DAY_US, 2)):
+    for period_us, most in ((HOUR_US, 1), (6 * HOUR_US, 2)):
         if (named.groupby(named["time_us"] // period_us)["paddock"].nunique() > most).any():
             raise InputError(
                 f"herd {named['herd_id'].iloc[0]!r} has readings of several paddocks at a time, and nothing says "

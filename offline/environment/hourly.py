@@ -80,10 +80,12 @@ def read_hourly(
     wearer, wearers = pd.MultiIndex.from_frame(
         frame[["herd_id", "animal_id", "model"]].fillna("")
     ).factorize()
-    names = tuple(sorted(name for name in frame if sensor_of(str(name), with_axes=True)))
+    names = tuple(sorted(name for name in frame.columns if sensor_of(name, with_axes=True)))
     is_day = place.is_day(*(hours[name].to_numpy() for name in ("time_us", "lon", "lat")))
     values = frame[list(names)].to_numpy(np.float32)
-    rows = AnimalHours(names, values, list(map(Wearer._make, wearers)), wearer, hour, is_day[hour])
+    rows = AnimalHours(
+        names, values, list(map(Wearer._make, wearers)), wearer.astype(np.int64), hour, is_day[hour]
+    )
     return Hourly(hours, rows, {name: means for name in sums if len(means := _means(sums[name]))}, place)
 
 
@@ -157,7 +159,7 @@ def _means(parts: list[pd.DataFrame]) -> pd.DataFrame:
     if not parts:
         return pd.DataFrame()
     sums = pd.concat(parts).groupby(_ROW).sum()
-    return (sums["sum"] / sums["count"]).rename("value").reset_index()
+    return pd.DataFrame({"value": sums["sum"] / sums["count"]}).reset_index()
 
 
 def _add_paddocks(hours: pd.DataFrame, resolver: Resolver) -> None:

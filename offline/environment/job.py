@@ -1,7 +1,7 @@
 """Fits a model of each variable to a farm's hours, and saves them as one version."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any
 
@@ -137,7 +137,7 @@ def held_out_loss(version: Version, held_out: Arrays) -> Floats:
 
 
 def refit(data: Folder, site: Site, settings: dict[str, Any], publish: bool) -> Result:
-    scheduled = vars(from_site(_Scheduled, "environment", settings, site))
+    scheduled = asdict(from_site(_Scheduled, "environment", settings, site))
     options = ReadOptions(site, herd=scheduled.pop("herd"))
     return fit_environment((), data, Settings(**scheduled), options, publish=publish)
 

@@ -143,7 +143,8 @@ def _target(hourly: Hourly, stays: Stays, readings: Readings) -> Target:
 
 def last_readings(target: Target, herd: Ints) -> Floats:
     """By hour with a reading, the one before it: of the same grazing, or else the herd's last in any paddock."""
-    found, latest = np.full(len(herd), np.nan), {}
+    found = np.full(len(herd), np.nan)
+    latest: dict[tuple[str, int], float] = {}
     for hour, value, rest_h in zip(*(each.tolist() for each in target.readings), strict=True):
         of_stay, of_herd = ("stay", int(target.stays.of_hour[hour])), ("herd", int(herd[hour]))
         if rest_h == 0:

@@ -15,6 +15,9 @@ from herdstream.records.registry import Version
 from herdstream.streams.hours import ClosedHour
 from herdstream.streams.output import Output
 
+# More would add little to the herd's mean, and hold up the stream on the hour.
+MAX_ANIMALS = 100
+
 
 @dataclass(frozen=True, eq=False)
 class PublishedEnvironment:
@@ -79,15 +82,15 @@ class Following:
         hour_us: int,
         value: float,
         features: dict[str, float],
-    ) -> list[float]:
+    ) -> float | None:
         """Returns how many of its usual errors the model was off by, if it made an estimate to test."""
         followed = self.variables.get(variable)
         if not followed or hour_us not in followed.estimates or not abs(value) < LARGEST_VALUE:
-            return []
+            return None
         estimate, predictor = followed.estimates[hour_us], published.model.predictors[variable]
         error = (value - estimate) / predictor.usual_error
         followed.correction.learn(hour_us, error, _with_estimate(features, estimate))
-        return [abs(error)]
+        return abs(error)
 
     def estimates(
         self, published: PublishedEnvironment, hour: ClosedHour, output: Output, features: dict[str, float]
@@ -133,19 +136,23 @@ class Following:
 
 
 def _rows(model: EnvironmentModel, hour: ClosedHour, output: Output) -> AnimalHours:
+    """In a large herd, the animals that the model knows come first."""
+    wearers = {
+        each: Wearer(output.herd_id, output.animal_ids[each], hour.model or "")
+        for each in hour.animal.tolist()
+    }
+    chosen = sorted(wearers, key=lambda each: (not model.knows(wearers[each]), wearers[each]))[:MAX_ANIMALS]
     names = tuple(name for name in model.names if name in hour.variables)
-    values = np.array(
-        [hour.variables[name] for name in names] or np.empty((0, hour.animal.max() + 1)), np.float32
-    )
+    places = np.array(chosen)
+    values = np.array([hour.variables[name][places] for name in names], np.float32).reshape(-1, len(chosen))
     centre = (np.array([hour.conditions[name]]) for name in ("lon", "lat"))
-    count = len(hour.animal)
     return AnimalHours(
         names,
-        values.T[hour.animal],
-        [Wearer(output.herd_id, output.animal_ids[each], hour.model or "") for each in hour.animal.tolist()],
-        np.arange(count),
-        np.zeros(count, np.int64),
-        model.place.is_day(np.array([hour.start_us]), *centre).repeat(count),
+        values.T,
+        [wearers[each] for each in chosen],
+        np.arange(len(chosen)),
+        np.zeros(len(chosen), np.int64),
+        model.place.is_day(np.array([hour.start_us]), *centre).repeat(len(chosen)),
     )
 
 

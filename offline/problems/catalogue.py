@@ -30,7 +30,8 @@ def _hours(dairy: Range, reserve: Range) -> dict[str, Range]:
 
 
 _LEFT_BEHIND = ("apart", "health", "fence", "unusual")
-_AWAY = ("apart", "fence", "proximity", "health", "unusual")
+# A long walk really is a rise in activity, and takes time from grazing.
+_AWAY = ("apart", "fence", "proximity", "health", "oestrus", "unusual")
 _HERD_ASTRAY = ("apart", "fence", "split", "travel", "disturbance", "unusual")
 
 PROBLEMS: dict[str, Problem] = {
@@ -50,8 +51,13 @@ PROBLEMS: dict[str, Problem] = {
     "near_feature": Problem("animal", ("proximity",), _AWAY, _hours((1, 4), (8, 16))),
     "near_animal": Problem("pair", ("proximity",), _AWAY, _hours((2, 6), (12, 36))),
     "separated": Problem("animal", ("apart",), _AWAY, _hours((4, 10), (36, 72))),
+    # It idles more, but has no more cud to chew.
     "less_grazing": Problem(
-        "animal", ("health",), ("unusual",), _hours((48, 96), (72, 120)), {"grazing": (0.4, 0.7)}
+        "animal",
+        ("health",),
+        ("unusual",),
+        _hours((48, 96), (72, 120)),
+        {"grazing": (0.4, 0.7), "rumination": (0.7, 0.8)},
     ),
     "less_rumination": Problem(
         "animal", ("health",), ("unusual",), _hours((48, 96), (72, 120)), {"rumination": (0.4, 0.7)}

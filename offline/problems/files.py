@@ -85,7 +85,7 @@ def _write_map(world: World, shapes: Mapping[str, shapely.Geometry], path: Path)
         # A long line that is straight in metres is curved in degrees.
         shape = shapely.transform(
             shapely.segmentize(shape, 1000),
-            lambda xy: np.column_stack(projection(*xy.T, inverse=True)).round(8),
+            lambda xy: np.column_stack(projection(xy[:, 0], xy[:, 1], inverse=True)).round(8),
         )
         features.append(
             {"type": "Feature", "properties": {"name": name}, "geometry": shape.__geo_interface__}

@@ -116,7 +116,9 @@ class Reserve(World):
         here, heading, now_s, drunk_day = home, rng.uniform(0, 2 * math.pi), 0.0, -1
         while now_s < self.days * DAY_S:
             day, hour = int(now_s // DAY_S), now_s % DAY_S / HOUR_S
-            order = Order(now_s, *here, ground, spread_m=species.spread_m, restless=0.005, grazing=0.02)
+            order = Order(
+                now_s, here[0], here[1], ground, spread_m=species.spread_m, restless=0.005, grazing=0.02
+            )
             duration_s, speed_m_s, journey = rng.uniform(2400, 6000), 0.0, None
             homeward = math.atan2(*(home - here)[::-1])
             pull = min(math.dist(here, home) / species.range_m, 1.5) ** 2

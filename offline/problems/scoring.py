@@ -20,7 +20,8 @@ _HOUR = pd.Timedelta(hours=1)
 class Score:
     """Scores of several trials can be added."""
 
-    # The truth's rows, with `found`, `delay_h`, and `repeats`: the incidents that found it after the first.
+    # The truth's rows, with `found`, `delay_h`, the `rules` that found it, and two counts of further incidents:
+    # `repeats` of a family that had found it already, and `consequences` in other families.
     cases: pd.DataFrame
     # The incidents that no problem explains: problem (the family), herd_id, animal_id, opened, raised, rules.
     false_incidents: pd.DataFrame
@@ -46,6 +47,7 @@ class Score:
             median_delay_h=("delay_h", "median"),
             max_delay_h=("delay_h", "max"),
             repeats=("repeats", "sum"),
+            consequences=("consequences", "sum"),
         )
         return table.loc[[name for name in PROBLEMS if name in table.index]]
 
@@ -72,7 +74,7 @@ def score(alerts: pd.DataFrame, truth: pd.DataFrame, animal_weeks: float) -> Sco
     alerts = _with_incidents(alerts)
     truth = truth.assign(**{name: _times(truth[name]) for name in ("start", "end", "since", "until")})
     explained = np.zeros(len(alerts), bool)
-    delays_h, repeats = [], []
+    delays_h, found_by, repeats, consequences = [], [], [], []
     for case in truth.to_dict("records"):
         problem = PROBLEMS[case["problem"]]
         about = alerts["raised"] >= case["since"]
@@ -87,15 +89,27 @@ def score(alerts: pd.DataFrame, truth: pd.DataFrame, animal_weeks: float) -> Sco
         explained |= caused.to_numpy(bool)
         delays_h.append(max((finders["raised"].min() - case["start"]) / _HOUR, 0) if len(finders) else np.nan)
         repeats.append(len(finders["incident"].unique()) - len(finders["problem"].unique()))
+        found_by.append(_names(finders["rule"]))
+        consequences.append(alerts["incident"][caused].nunique() - finders["incident"].nunique())
 
     # An incident is false if the alert that opened it is, whatever befalls the animal afterwards.
-    rules = alerts.groupby("incident")["rule"].agg(lambda names: " ".join(dict.fromkeys(names)))
+    rules = alerts.groupby("incident")["rule"].agg(_names)
     false = alerts[~explained & ~alerts["incident"].duplicated()]
     false = false[["problem", "herd_id", "animal_id", "opened", "raised"]].assign(
         rules=false["incident"].map(rules)
     )
-    cases = truth.assign(found=~np.isnan(delays_h), delay_h=delays_h, repeats=np.array(repeats, int))
+    cases = truth.assign(
+        found=~np.isnan(delays_h),
+        delay_h=delays_h,
+        rules=found_by,
+        repeats=np.array(repeats, int),
+        consequences=np.array(consequences, int),
+    )
     return Score(cases, false.sort_values("raised", ignore_index=True), animal_weeks)
+
+
+def _names(rules: pd.Series) -> str:
+    return " ".join(dict.fromkeys(rules))
 
 
 def _times(column: pd.Series) -> pd.Series:

@@ -73,6 +73,8 @@ class Trial:
         for each in self.placed:
             if not self.start_s <= self.seconds(each.at) < self.end_s:
                 raise InputError(f"{each.problem} at {each.at} is outside the {self.days:g} days simulated")
+            if each.animal_id is not None and PROBLEMS[each.problem].of != "animal":
+                raise InputError(f"{each.problem} is not a problem of one animal: leave animal_id out")
             if each.hours is not None and not 0 < each.hours <= 24 * 400:
                 raise InputError(f"the hours of {each.problem} must be above 0 and at most 9,600")
 

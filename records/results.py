@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
+from herdstream.records.messages import DEAD_LETTER_BYTES, DeadLetterKind
 from herdstream.records.model_kinds import FOLLOWER_KINDS
 from herdstream.records.observations import READING_COLUMNS, SCHEMAS, TEXT, TIME
 
@@ -101,6 +102,13 @@ RESULTS = {
 
 # What a recomputation replaces. Online estimates stand as they were first given.
 REVISABLE = ("fixes", "sample_flags", "readings", "activity", "herd", "correlation", "hourly", "herd_hourly")
+
+
+def dead_letter_row(time_us: int, kind: DeadLetterKind, reason: str, message: bytes) -> pa.Table:
+    row = {"time": time_us, "kind": kind, "reason": reason, "bytes": len(message)}
+    return pa.Table.from_pylist(
+        [row | {"message": message[:DEAD_LETTER_BYTES]}], RESULTS["dead_letters"].schema
+    )
 
 
 def archived(kind: str) -> str:

@@ -5,6 +5,7 @@ again, the stages' state is kept at a few recent times. Those states are a cache
 """
 
 import hashlib
+import logging
 from collections import defaultdict
 from itertools import pairwise
 from typing import Any
@@ -17,14 +18,17 @@ from herdstream.records import arrays
 from herdstream.records.checkpoint import dump_state, load_state
 from herdstream.records.commits import Stale
 from herdstream.records.draft import Draft
+from herdstream.records.errors import HerdstreamError
 from herdstream.records.model_kinds import FOLLOWER_KINDS
 from herdstream.records.observations import TIME
-from herdstream.records.results import RESULTS, result
+from herdstream.records.results import RESULTS, dead_letter_row, result
 from herdstream.records.snapshot import Snapshot, Span
 from herdstream.streams.alerts.watch import LOOK_BACK_US
 from herdstream.streams.live.loading import Published
 from herdstream.streams.log import now_us
 from herdstream.streams.online import Online, newest_result_us, over_history
+
+log = logging.getLogger(__name__)
 
 # The next file seldom reaches back further than one of these.
 KEPT_AGES_US = (3 * DAY_US, 3 * HOUR_US)
@@ -58,6 +62,18 @@ class FilePass:
         self._to_keep: dict[int, bytes] = {}
 
     def add_to(self, draft: Draft) -> None:
+        """A fault in a rule or a model is met again at every try, so it must not hold up the herd's results."""
+        try:
+            self._run(draft)
+        except (HerdstreamError, OSError, MemoryError):
+            raise
+        except Exception as error:
+            log.exception("Herd %r has its results, and no alerts for them.", self._span.herd_id)
+            self._to_keep.clear()
+            reason = f"the alert rules or models of herd {self._span.herd_id} failed: {error!r}"
+            draft.add(result("dead_letters"), "", dead_letter_row(now_us(), "engine_failure", reason, b""))
+
+    def _run(self, draft: Draft) -> None:
         herd_id, span = self._span.herd_id, self._span
         last_us = newest_result_us(self._snapshot, herd_id)
         if last_us is None or last_us < span.start_us:

@@ -10,18 +10,16 @@ from collections import Counter
 from concurrent.futures import Executor, Future
 from dataclasses import dataclass, field
 
-import pyarrow as pa
-
 from herdstream.models.units import END_US, SECOND_US
 from herdstream.records import arrays, messages
 from herdstream.records.checkpoint import dump_state
 from herdstream.records.collars import MAX_HERD_COLLARS, Census, check_herd_count, check_herd_size
 from herdstream.records.errors import InputError
 from herdstream.records.identity import Resolver, collars_by_herd
-from herdstream.records.messages import DEAD_LETTER_BYTES, DeadLetter, DeadLetterKind, Frame, Tick
+from herdstream.records.messages import DeadLetter, DeadLetterKind, Frame, Tick
 from herdstream.records.observations import Observations
 from herdstream.records.registry import Registry
-from herdstream.records.results import RESULTS, result
+from herdstream.records.results import dead_letter_row, result
 from herdstream.records.store import Store
 from herdstream.streams.checkpoints import Checkpoints
 from herdstream.streams.commit_schedule import CommitSchedule
@@ -227,17 +225,9 @@ class Partition:
         self.news.add(output.herd_id, self.state.engines[output.herd_id].played, tables)
 
     def _dead_letter(self, kind: DeadLetterKind, reason: str, message: bytes, received_us: int = 0) -> None:
-        row = {
-            "time": received_us or self.state.clock_us,
-            "kind": kind,
-            "reason": reason,
-            "bytes": len(message),
-            "message": message[:DEAD_LETTER_BYTES],
-        }
         if not self._is_rereading:
-            self._uncommitted.draft.add(
-                result("dead_letters"), "", pa.Table.from_pylist([row], RESULTS["dead_letters"].schema)
-            )
+            row = dead_letter_row(received_us or self.state.clock_us, kind, reason, message)
+            self._uncommitted.draft.add(result("dead_letters"), "", row)
         self._count("results", {"dead_letters": 1})
         self._count("dead_letters", {kind: 1})
 

@@ -21,6 +21,8 @@ log = logging.getLogger(__name__)
 
 # A version that differs by rounding alone is not worse.
 TOLERANCE = 1e-6
+# Neighbouring cases are alike, which the standard error does not allow for.
+CLEAR_STANDARD_ERRORS = 4
 
 
 class Refused(InputError):
@@ -28,9 +30,21 @@ class Refused(InputError):
 
 
 class Comparison(NamedTuple):
+    """Mean losses on the held-out cases of one version: its own, and another version's."""
+
     cases: int
-    new_loss: float
-    active_loss: float
+    own_loss: float
+    other_loss: float
+    # Of their difference.
+    standard_error: float
+
+    @property
+    def own_is_worse(self) -> bool:
+        return self.own_loss > self.other_loss + TOLERANCE * max(1, abs(self.other_loss))
+
+    @property
+    def own_is_clearly_better(self) -> bool:
+        return self.own_loss + CLEAR_STANDARD_ERRORS * self.standard_error + TOLERANCE < self.other_loss
 
 
 def job_of(kind: str) -> ModuleType:
@@ -76,40 +90,55 @@ def _shortfall(registry: Registry, version: str) -> str | None:
         if running.simulated:
             return None
         return f"it learnt from simulated animals, and real herds would lose {active}. {overrule}"
-    found = compare(registry, version, active)
-    if found is None:
+    new = compare(registry, version, active)
+    if new and new.own_is_worse:
+        return f"it scores worse than {active}: {_scores(new.own_loss, new.other_loss, new)}. {overrule}"
+    # A fit to noise ties with any model on its own data, and shows what it is on the active one's.
+    old = None if new and new.own_is_clearly_better else compare(registry, active, version)
+    if old and old.own_is_clearly_better:
+        scores = _scores(old.other_loss, old.own_loss, old)
+        return f"it scores worse than {active}: {scores} of {active}. {overrule}"
+    if new:
+        log.info("%s is no worse than %s: %s.", version, active, _scores(new.own_loss, new.other_loss, new))
+    elif not old:
         log.warning("%s and %s have no held-out data in common, so they were not compared.", version, active)
-        return None
-    scores = (
-        f"a loss of {found.new_loss:.4g} against {found.active_loss:.4g}, on {found.cases:,} held-out cases"
-    )
-    if found.new_loss > found.active_loss + TOLERANCE * max(1, abs(found.active_loss)):
-        return f"it scores worse than {active}, with {scores}. {overrule}"
-    log.info("%s is no worse than %s: %s.", version, active, scores)
     return None
 
 
-def compare(registry: Registry, version: str, active: str) -> Comparison | None:
-    """Both versions' mean losses on the new one's held-out cases, without those that the active one learnt."""
-    held_out = registry.held_out(version)
+def _scores(new_loss: float, active_loss: float, found: Comparison) -> str:
+    return f"a loss of {new_loss:.4g} against {active_loss:.4g}, on {found.cases:,} held-out cases"
+
+
+def compare(registry: Registry, version: str, other: str) -> Comparison | None:
+    """On a version's held-out cases, without those that the other one learnt."""
+    held_out = _kept_cases(registry, version)
     if not held_out:
         return None
-    active_loss = _unseen_loss(registry, active, held_out)
-    weight = held_out.get("weight", np.ones(len(active_loss)))
-    both = ~np.isnan(active_loss) & ~np.isnan(held_out["loss"]) & (weight > 0)
+    own_loss, other_loss = held_out["loss"], _unseen_loss(registry, other, held_out)
+    weight = held_out.get("weight", np.ones(len(own_loss)))
+    both = ~np.isnan(other_loss) & ~np.isnan(own_loss) & (weight > 0)
     if not both.any():
         return None
-    losses = (float(np.average(each[both], weights=weight[both])) for each in (held_out["loss"], active_loss))
-    return Comparison(int(both.sum()), *losses)
+    share = weight[both] / weight[both].sum()
+    difference = np.nan_to_num(own_loss[both] - other_loss[both], posinf=1e9, neginf=-1e9)
+    standard_error = float(np.linalg.norm(share * (difference - share @ difference)))
+    return Comparison(
+        len(share), float(share @ own_loss[both]), float(share @ other_loss[both]), standard_error
+    )
 
 
-def _unseen_loss(registry: Registry, active: str, held_out: Arrays) -> Floats:
-    """A version is refitted on all its data, so where it was scored on a case, that earlier loss stands."""
-    loss = np.array(job_of(kind_of(active)).held_out_loss(registry.load(active), held_out), float)
+def _kept_cases(registry: Registry, version: str) -> Arrays:
     try:
-        own = registry.held_out(active) or {}
-    except Damaged:
-        own = {}
+        return registry.held_out(version) or {}
+    except Damaged as error:
+        log.warning("%s. Its held-out cases are passed over.", error)
+        return {}
+
+
+def _unseen_loss(registry: Registry, version: str, held_out: Arrays) -> Floats:
+    """A version is refitted on all its data, so where it was scored on a case, that earlier loss stands."""
+    loss = np.array(job_of(kind_of(version)).held_out_loss(registry.load(version), held_out), float)
+    own = _kept_cases(registry, version)
     if "trained" in own:
         loss[np.isin(held_out["case"], own["trained"])] = np.nan
     if "case" in own:

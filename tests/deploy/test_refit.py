@@ -63,7 +63,7 @@ def test_a_failed_job_is_logged_changes_nothing_and_waits_its_turn(empty, site_f
 
 def test_a_job_that_was_stopped_stays_due_but_one_that_broke_does_not(empty, site_file, monkeypatch):
     site = load_site(site_file(WEEKLY))
-    monkeypatch.setattr(refitting, "fit_activity", Mock(side_effect=[SystemExit, MemoryError]))
+    monkeypatch.setattr("herdstream.offline.activity.job.refit", Mock(side_effect=[SystemExit, MemoryError]))
     with pytest.raises(SystemExit):
         refitting.run_due(empty, site, NOW_S)
     assert [refitting.run_due(empty, site, NOW_S + each) for each in (60, 120)] == [{"activity": None}, {}]

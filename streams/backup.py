@@ -15,11 +15,13 @@ from herdstream.records.files import write_whole
 from herdstream.records.registry import Registry, active_path
 from herdstream.records.snapshot import Snapshot
 from herdstream.records.store import IDENTITY_PATH, Store, commit_path, open_blobs, summary_path
+from herdstream.streams.incidents.database import FILE_NAME as INCIDENTS_FILE
+from herdstream.streams.incidents.database import mark_as_copy
 from herdstream.streams.progress import OnProgress, RowProgress
 
 # The web process's own files, which a bucket does not hold. The order matters: a cursor must not be newer
 # than the data, nor the log than the checkpoint.
-LOCAL_FILES = ("sources/**/*", "mqtt.json", "web.sqlite", "log.sqlite")
+LOCAL_FILES = ("sources/**/*", "mqtt.json", "web.sqlite", INCIDENTS_FILE, "log.sqlite")
 _SQLITE_SIDE_FILES = ("-wal", "-shm", "-journal")
 # Present while a copy is under way, so that the same command may finish one that was cut off.
 UNFINISHED = "unfinished-copy"
@@ -34,7 +36,7 @@ def copy_store(source: Store, address: str, on_progress: OnProgress) -> int:
         local = dict(_local_files(source, Path(folder)))
         snapshot, copied = _copy_checkpoints(source, target)
         # A version is whole before it is made active, so which one is active is read before they are listed.
-        active = Registry(source).active()
+        active = {kind: source.blobs.read(active_path(kind)) for kind in Registry(source).active()}
         paths = [
             *(path for path in snapshot.paths() if not path.startswith("checkpoints/")),
             *(
@@ -50,8 +52,14 @@ def copy_store(source: Store, address: str, on_progress: OnProgress) -> int:
         for path in paths:
             target.replace(path, source.blobs.read(path))
             progress.add(1)
-        for kind, version in active.items():
-            target.replace(active_path(kind), version.encode())
+        for kind, publications in active.items():
+            target.replace(active_path(kind), publications)
+        for path in source.blobs.modified_s("labels"):
+            # A user may have removed it just now.
+            with contextlib.suppress(FileNotFoundError):
+                if path.endswith(".json"):
+                    target.replace(path, source.blobs.read(path))
+                    copied += 1
         for name, copy in local.items():
             target.replace(name, copy.read_bytes())
     target.create(IDENTITY_PATH, source.blobs.read(IDENTITY_PATH))
@@ -108,6 +116,8 @@ def _local_files(source: Store, folder: Path) -> Iterator[tuple[str, Path]]:
                     contextlib.closing(sqlite3.connect(copy)) as still,
                 ):
                     live.backup(still)
+                    if name == INCIDENTS_FILE:
+                        mark_as_copy(still)
             else:
                 copy.write_bytes(path.read_bytes())
             yield name, copy

@@ -14,6 +14,8 @@ from herdstream.models.units import SECOND_US
 from herdstream.records.messages import DEAD_LETTER_KINDS
 from herdstream.records.observations import SCHEMAS
 from herdstream.records.results import RESULTS
+from herdstream.streams.incidents.desk import Desk
+from herdstream.streams.incidents.metrics import incident_metrics
 from herdstream.streams.ingest import Ingest
 from herdstream.streams.status import LATENCY_EDGES_S, Status
 
@@ -32,8 +34,8 @@ _SUMS = (
 
 
 class ServiceCollector(Collector):
-    def __init__(self, ingest: Ingest) -> None:
-        self._ingest = ingest
+    def __init__(self, ingest: Ingest, desk: Desk | None = None) -> None:
+        self._ingest, self._desk = ingest, desk
 
     def collect(self) -> Iterator[Metric]:
         statuses = list(self._ingest.log.statuses().values())
@@ -52,6 +54,8 @@ class ServiceCollector(Collector):
             yield from _totals(statuses)
             yield _latency(statuses)
         yield from _by_partition(statuses)
+        if self._desk:
+            yield from incident_metrics(self._desk)
 
 
 def _totals(statuses: list[Status]) -> Iterator[Metric]:
@@ -97,6 +101,9 @@ def _by_partition(statuses: list[Status]) -> Iterator[Metric]:
     models = GaugeMetricFamily(
         "herdstream_model_partitions", "Partitions that run a model", labels=["kind", "version"]
     )
-    for version, partitions in Counter(status.activity_model for status in statuses).items():
-        models.add_metric(["activity", version], partitions)
+    running = (
+        each for status in statuses for each in ({"activity": status.activity_model} | status.models).items()
+    )
+    for kind_and_version, partitions in Counter(running).items():
+        models.add_metric(kind_and_version, partitions)
     yield from (lag, watermark, checkpoint, models)

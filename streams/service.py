@@ -6,7 +6,9 @@ import socket
 import subprocess
 import sys
 import threading
-from contextlib import ExitStack, closing
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from typing import NamedTuple
 
 import uvicorn
 
@@ -16,6 +18,7 @@ from herdstream.records.store import Store
 from herdstream.streams.embedded import EmbeddedLog
 from herdstream.streams.feeds import running_feeds
 from herdstream.streams.fetching import running_fetchers
+from herdstream.streams.incidents.desk import Desk, open_records
 from herdstream.streams.ingest import Ingest
 from herdstream.streams.log import Log
 from herdstream.streams.tokens import ServiceTokens
@@ -50,10 +53,33 @@ class WorkerProcess:
         self._thread.join()
 
 
+class Service(NamedTuple):
+    ingest: Ingest
+    url: str
+    server: uvicorn.Server
+    listener: socket.socket
+
+
 def run_service(
     store: Store, options: ReadOptions, host: str, port: int, broker: str | None, workers: int
 ) -> None:
     """Serve until a signal comes, then store what is in hand."""
+    with running_service(store, options, host, port, broker, workers) as service:
+        service.server.run([service.listener])
+
+
+@contextmanager
+def running_service(
+    store: Store,
+    options: ReadOptions,
+    host: str,
+    port: int,
+    broker: str | None,
+    workers: int,
+    *,
+    warm: bool = True,
+) -> Iterator[Service]:
+    """Everything runs but the web server, which the caller starts with `server.run([listener])`."""
     tokens = ServiceTokens(store)
     with ExitStack() as running:
         try:
@@ -65,12 +91,14 @@ def run_service(
             ) from None
         # Connections inherit this. Without it each reply waits 40 ms for the client's delayed acknowledgement.
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        warm_up()
+        if warm:
+            warm_up()
         # uvicorn raises the signal again when it has stopped, and the default handler would skip the last commit.
         if threading.current_thread() is threading.main_thread():
             running.callback(
                 signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, lambda *_: sys.exit())
             )
+        open_records(store)
         target: Log
         if broker:
             from herdstream.streams.kafka_log import KafkaLog
@@ -83,7 +111,8 @@ def run_service(
         ingest = running.enter_context(closing(Ingest(store, target, options)))
         input_failures = running.enter_context(running_feeds(ingest, broker))
         running.enter_context(running_fetchers(ingest))
-        app = create_app(ingest, tokens, input_failures)
+        desk = running.enter_context(closing(Desk(store, lambda: ingest.options.site)))
+        app = create_app(ingest, tokens, lambda: input_failures() | desk.failures(), desk)
         url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
         log.info(
             "Serving %s at %s, %s.",
@@ -95,4 +124,4 @@ def run_service(
             print(f"Admin token, shown only now: {token}", flush=True)
             print(f"Sign in: {url}/signin?token={token}", flush=True)
         config = uvicorn.Config(app, log_config=None, access_log=False, timeout_graceful_shutdown=5)
-        uvicorn.Server(config).run([listener])
+        yield Service(ingest, url, uvicorn.Server(config), listener)

@@ -84,3 +84,17 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Workers run different versions of a model. The log of one says why it cannot load the new one.
+
+      - alert: HerdstreamIncidentsFailing
+        expr: herdstream_incidents_failing == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Alerts are not reaching the inbox, so nobody is told of them. /v1/status names the cause.
+
+      - alert: HerdstreamCannotNotify
+        expr: herdstream_recipients_failing > 0
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: A recipient of incidents cannot be reached. /v1/status names it, and `herdstream notify` tries it.

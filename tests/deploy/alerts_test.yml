@@ -179,3 +179,21 @@ tests:
       - expr: *firing
         eval_time: 40m
         exp_samples: [{labels: '{alertname="HerdstreamMixedModels"}', value: 1}]
+
+  - name: a delivery that a retry makes good is no failure
+    interval: 1m
+    input_series:
+      - {series: 'herdstream_recipients_failing', values: 0 1x4 0 2x30}
+      - {series: 'herdstream_incidents_failing', values: 0 1 1 0x20 1x10}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 5m
+        exp_samples: []
+      - expr: *firing
+        eval_time: 20m
+        exp_samples: [{labels: '{alertname="HerdstreamCannotNotify"}', value: 1}]
+      - expr: *firing
+        eval_time: 32m
+        exp_samples:
+          - {labels: '{alertname="HerdstreamCannotNotify"}', value: 1}
+          - {labels: '{alertname="HerdstreamIncidentsFailing"}', value: 1}

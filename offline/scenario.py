@@ -34,6 +34,8 @@ _NUMBERS = {
     "measurement_error_kg_ha": (0, 10_000),
 }
 _OPTIONAL = ("drift", "correlation")
+# Whether grazing share, grazing speed and bite vigour respond. Both sensors can see the share.
+GRASS_SHOWS_IN = {"both": (1, 1, 1), "gps": (0, 1, 0), "accelerometer": (0, 0, 1), "neither": (0, 0, 0)}
 # Further than this, the farm's map projection distorts steps by over 1%.
 _MAX_DRIFT_KM = 900
 
@@ -77,9 +79,14 @@ class Scenario:
     behaviour_noise: float = 0.6
     measurement_interval_s: int = 6 * HOUR_S  # 0 for none.
     measurement_error_kg_ha: float = 150.0
+    grass_shows_in: str = "both"  # One of GRASS_SHOWS_IN.
 
     def __post_init__(self) -> None:
         check_ranges(self, _WHOLE_NUMBERS, _NUMBERS, _OPTIONAL)
+        if self.grass_shows_in not in tuple(GRASS_SHOWS_IN):
+            raise InputError(
+                f"grass_shows_in must be one of {', '.join(GRASS_SHOWS_IN)}, not {self.grass_shows_in!r}"
+            )
         if self.duration_s < 1:
             raise InputError(f"hours must come to at least a second, not {self.hours!r}")
         if self.herds > self.animals:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from herdstream.models.kernel import Bools, Floats, Ints, kernel
-from herdstream.offline.scenario import HOUR_S, Scenario
+from herdstream.offline.scenario import GRASS_SHOWS_IN, HOUR_S, Scenario
 
 ACTIVITIES = ("grazing", "walking", "resting", "ruminating")
 GRAZING, WALKING, RESTING, RUMINATING = range(len(ACTIVITIES))
@@ -30,6 +30,7 @@ class Behaviour:
     def __init__(self, scenario: Scenario) -> None:
         self._rng = scenario.generator("behaviour")
         self._herd_of = scenario.herd_of_animals()
+        self._responds = GRASS_SHOWS_IN[scenario.grass_shows_in]
         self._noise_sd = scenario.behaviour_noise
         self._noise = self._rng.normal(0, self._noise_sd, (scenario.herds, len(_RESPONSE)))
         self._shares = np.zeros((scenario.herds, len(ACTIVITIES)))
@@ -45,7 +46,7 @@ class Behaviour:
         fresh_sd = self._noise_sd * math.sqrt(1 - _NOISE_KEPT_PER_HOUR**2)
         self._noise = self._rng.normal(_NOISE_KEPT_PER_HOUR * self._noise, fresh_sd)
         appetite, self.grazing_pace, self.bite_vigour = np.exp(
-            _RESPONSE * (scarcity[:, None] + self._noise)
+            _RESPONSE * (scarcity[:, None] * self._responds + self._noise)
         ).T.copy()
 
         hour = (time_s / HOUR_S + 0.5) % 24

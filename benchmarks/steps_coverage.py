@@ -52,7 +52,8 @@ def recovery(world, files, seeds, variants):
             .round(3)
         )
         print(
-            f"95% intervals cover {table['covered'].mean():.1%}, and each animal's own {table['animals_covered'].mean():.1%}"
+            f"95% intervals cover {table['covered'].mean():.1%}, "
+            f"and each animal's own {table['animals_covered'].mean():.1%}"
         )
 
 

@@ -8,7 +8,7 @@ from herdstream.models.steps.likelihood import Likelihood, Strata, solve_within
 
 MOST_FEATURES = 12
 ALWAYS = -1
-STEPS_PER_TERM = 10
+STEPS_PER_TERM = 20
 # Keeps a subset that is separated finite. It moves a log likelihood by about this times the squared effects.
 RIDGE = 1e-4
 # Newton's last step is taken on trust, which leaves an error far below this in the log likelihood.

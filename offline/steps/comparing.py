@@ -134,7 +134,7 @@ def scale_curves(study: Study, members: Sequence[Member], workers: Workers) -> p
     tried = [
         (feature, float(value))
         for feature, scale in SCALE_OF.items()
-        if feature in features_in(study.terms) and feature not in study.left_out
+        if feature in study.built_in
         for value in getattr(surveyor.scales, scale)
         * (WINDOW_FACTORS if scale == "recent_s" else RADIUS_FACTORS)
         if scale != "recent_s" or value * 1e6 >= max(rule.every_us, study.interval_us)

@@ -126,7 +126,7 @@ def draw_ranging(figure: "Figure", study: Study) -> None:
         panels(figure, len(by_period), 3, sharex=True, sharey=True), by_period.items(), strict=True
     ):
         axes.plot(*xy.T, ".", ms=2 if len(xy) < 5_000 else 0.6, color=COLOURS[0], alpha=0.6)
-        if "sleep_site" not in study.left_out:
+        if "sleep_site" in study.built_in:
             axes.plot(*(sites - centre).T, "*", color=COLOURS[4], mec="black", ms=11)
         if roads is not None:
             lines = [shapely.get_coordinates(part) - centre for part in roads.nearest(centre, 20_000).parts]

@@ -32,9 +32,10 @@ from herdstream.records.habitat.layers import Layers
 MOST_LEVELS = 30
 MOST_TERMS = 100
 RECENT_STEPS = 3
+NO_LAYER = "the layer was not given (--vegetation, --elevation, --point-cloud, --roads, --paths)"
 TERMS_IN_TIME = ("step_length", "log_step_length", "cos_turn")
 # Steps by distance are all about as long.
-TERMS_BY_DISTANCE = ("cos_turn", "cos_2turn")
+TERMS_BY_DISTANCE = ("cos_turn",)
 _ROUND_SIZES = np.outer(10.0 ** np.arange(-1, 6), [1, 2, 5]).ravel().round(1)
 
 
@@ -57,19 +58,26 @@ def starting_scales(settings: StepSettings, rule: StepRule, typical_step_m: floa
 
 
 def left_out(
-    settings: StepSettings, rule: StepRule, layers: Layers, *, seen: bool, together: bool, slept: bool
+    settings: StepSettings,
+    rule: StepRule,
+    layers: Layers,
+    *,
+    seen: bool,
+    together: bool,
+    slept: bool,
+    brief: bool,
 ) -> dict[str, str]:
     """The reason for each of the nine features that the fit goes without."""
-    no_vegetation = not layers.vegetation and "no --vegetation or --point-cloud was given"
+    no_vegetation = not layers.vegetation and NO_LAYER
     alone = not seen and "no two animals of a herd were tracked at once"
     impossible = {
         "environment_density": no_vegetation,
         "sleep_site": not (slept or settings.sleep_site)
         and "the group was never tracked before 09:00, and no --sleep-site was given",
-        "road": "road" not in layers.lines and "no --roads were given",
-        "path": "path" not in layers.lines and "no --paths were given",
+        "road": "road" not in layers.lines and NO_LAYER,
+        "path": "path" not in layers.lines and NO_LAYER,
         "visible_neighbours": no_vegetation or alone,
-        "slope": not layers.elevation and "no --elevation or --point-cloud was given",
+        "slope": not layers.elevation and NO_LAYER,
     }
     reasons = {}
     for feature in FEATURES:
@@ -85,7 +93,14 @@ def left_out(
             reasons[feature] = "the animals do not keep company (--with adds it)"
         elif for_fine_steps and not rule.by_distance:
             reasons[feature] = "it is meant for steps by distance (--with adds it)"
+        elif feature == "sleep_site" and brief and not settings.sleep_site:
+            reasons[feature] = "so short a record shows only where it began (--sleep-site or --with adds it)"
     return reasons
+
+
+def without_unseen_periods(terms: list[Term], seen: Collection[str]) -> list[Term]:
+    unseen = [term for term in feature_terms("sleep_site") if term.factors[1].variable not in seen]
+    return [term for term in terms if term not in unseen]
 
 
 def build_terms(
@@ -154,7 +169,8 @@ def split_categories(
                 )
         elif not are_codes:
             raise InputError(
-                f"--categorical {name}: classes are whole numbers, {MOST_LEVELS} at most; it has {len(found):,} values"
+                f"--categorical {name}: classes are whole numbers, {MOST_LEVELS} at most; "
+                f"it has {len(found):,} values"
             )
         elif len(found) > 1:
             levels[name] = levels[name + AT_START] = np.delete(found, counts.argmax()).tolist()

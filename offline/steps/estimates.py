@@ -11,7 +11,7 @@ from herdstream.models.steps.clogit import SEPARATIONS, Fit, Trouble, fit_clogit
 from herdstream.models.steps.likelihood import Strata, log_probabilities
 from herdstream.models.steps.population import Summary, population_mean, summary_of
 from herdstream.models.steps.terms import MOVEMENT, Term
-from herdstream.offline.steps.preparing import LEAST_STEPS
+from herdstream.offline.steps.drawing import LEAST_STEPS
 from herdstream.offline.steps.study import Member, Workers, listed, pooled
 
 STEPS_PER_TERM = 5
@@ -19,8 +19,8 @@ NO_SUMMARY = Summary(*[np.nan] * 6)
 EXPLANATIONS = {
     Trouble.CONSTANT: "it never differs between a step and its alternatives",
     Trouble.COLLINEAR: "it cannot be told apart from {twins}",
-    Trouble.ALWAYS_HIGH: "the step taken always had the highest value on offer, so the preference has no finite size",
-    Trouble.ALWAYS_LOW: "the step taken always had the lowest value on offer, so the avoidance has no finite size",
+    Trouble.ALWAYS_HIGH: "steps always went to the highest value on offer, so the preference has no finite size",
+    Trouble.ALWAYS_LOW: "steps always went to the lowest value on offer, so the avoidance has no finite size",
     Trouble.SEPARATED: "with other terms it predicts some steps perfectly, so it has no finite size",
 }
 
@@ -46,7 +46,7 @@ def explanation(fit: Fit, term: int, terms: Sequence[Term]) -> str:
 
 
 def _fit(strata: Strata, terms: Sequence[Term]) -> Fit:
-    """Classes that are collinear have lost their reference, so none of them means what it does for other animals."""
+    """Collinear classes have lost their reference, so none of them means what it does for other animals."""
     fit = fit_clogit(strata)
     adrift = {
         twin: [term]

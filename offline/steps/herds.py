@@ -129,7 +129,8 @@ def choose_rule(herds: list[Herd], settings: StepSettings, offset_us: int) -> tu
         raise InputError("no animal has more than one good fix, so there are no steps")
     interval_us = max(_typical(intervals_us), 1)
     gap_us = max(LEAST_GAP_US, GAP_INTERVALS * interval_us)
-    rate = f"Fixes come about every {duration_text(_rounded_us(interval_us) if interval_us > SECOND_US else interval_us)}"
+    usual_us = _rounded_us(interval_us) if interval_us > SECOND_US else interval_us
+    rate = f"Fixes come about every {duration_text(usual_us)}"
     every_us = settings.microseconds("every")
     if every_us is None:
         gaps_us = [each[each > gap_us] for each in intervals_us]

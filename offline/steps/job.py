@@ -86,7 +86,7 @@ def analyse(study: Study, settings: StepSettings, workers: Workers) -> Findings:
     best = None if curves is None else comparing.best_scales(curves, study.surveyor.scales)
     if best is not None and settings.select_scales:
         study.surveyor = surveyor = replace(study.surveyor, scales=best)
-        scaled = [name for name in comparing.SCALE_OF if name not in study.left_out]
+        scaled = [name for name in comparing.SCALE_OF if name in study.built_in]
         for member in study.members:
             member.variables |= surveyor.measure(scaled, member.choices, study.companies[member.herd])
     found = estimate(study.members, study.terms, workers)

@@ -22,6 +22,7 @@ from herdstream.records.habitat.grids import NO_BYTE, Grid
 
 STEP_CELLS, RANGE_CELLS = 120, 600
 STEPS_ACROSS = 6
+STEPS_SEARCHED = 1_000
 OF_THE_PLACE = ("environment_density", "road", "path")
 
 
@@ -53,10 +54,17 @@ def example_step(study: Study, model: StepModel) -> Member | None:
     """A step at which many features differ between the options, so that there is something to see."""
     if not (features := [name for name in features_in(model.terms) if name in study.members[0].variables]):
         return None
-    member = max(study.members, key=len)
-    varied = sum(np.nanstd(member.variables[name], axis=1) > 0 for name in features)
-    typical = np.abs(np.log(member.choices.length_m[:, 0] / study.typical_step_m)) < 0.5
-    best = np.flatnonzero((merit := varied + 100 * typical) == merit.max())
+
+    def merits(member: Member) -> Floats:
+        variables = member.variables
+        varied = sum(np.nanstd(variables[name], axis=1) > 0 for name in features)
+        typical = np.abs(np.log(member.choices.length_m[:, 0] / study.typical_step_m)) < 0.5
+        return np.asarray(varied + 100.0 * typical)
+
+    member = max(
+        (each.thinned(STEPS_SEARCHED) for each in study.members), key=lambda each: merits(each).max()
+    )
+    best = np.flatnonzero(merits(member) == merits(member).max())
     return member.take(best[len(best) // 2 :][:1])
 
 

@@ -1,6 +1,7 @@
 """Choice curves straight from the data: each step against one of its alternatives, with no model."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -21,7 +22,7 @@ BINS = {
     "slope": (0, 1, 2, 3, 4),
 }
 SLEEP_BINS = np.linspace(0, 2, 11)
-QUANTILE_BINS = 10
+BINS_A_SIDE = 4
 
 # A panel, a line in it, its pairs, and for each pair whether place 1 is the step taken.
 Line = tuple[str, str, Bools, Bools]
@@ -42,10 +43,15 @@ def choice_curves(study: Study) -> pd.DataFrame:
     classes = {factor.variable for term in study.terms for factor in term.factors if factor.level is not None}
     features = [feature for feature in features_in(study.terms) if feature not in classes]
     coin = study.rng(1).random(int(known.sum())) < 0.5
-    curves = [_curve(name, (name, "", np.ones(len(coin), bool), coin), pairs[name]) for name in features]
-    if FOOTSTEPS in features:
-        built_in = [feature for feature in features if feature not in study.left_out]
-        curves += [_curve(FOOTSTEPS, line, pairs[FOOTSTEPS]) for line in _lines(pairs, built_in, coin)]
+    # The pull of the sleep site changes sign through the day.
+    alone = [(name, name, np.ones(len(coin), bool)) for name in features if name != "sleep_site"]
+    if "sleep_site" in study.built_in:
+        alone += [
+            ("sleep_site", f"sleep_site, {each}", pairs[each][:, 0] == 1) for each in PERIODS if each in pairs
+        ]
+    curves = [_curve(name, (panel, "", these, coin), pairs[name]) for name, panel, these in alone]
+    if FOOTSTEPS in study.built_in:
+        curves += [_curve(FOOTSTEPS, line, pairs[FOOTSTEPS]) for line in _lines(pairs, study.built_in, coin)]
     if not curves:
         return pd.DataFrame()
     table = pd.concat(curves, ignore_index=True)
@@ -76,7 +82,7 @@ def _lines(pairs: dict[str, Floats], features: list[str], coin: Bools) -> Iterat
 
 
 def _bins(values: Floats, edges: Floats) -> Iterator[tuple[str, Bools]]:
-    for low, high in zip(edges, edges[1:], strict=False):
+    for low, high in pairwise(edges):
         yield (
             f"{low:g} to {high:g}",
             (values >= low) & ((values < high) | (values == edges[-1]) & (high == edges[-1])),
@@ -88,11 +94,8 @@ def _curve(variable: str, line: Line, pairs: Floats) -> pd.DataFrame:
     difference = (np.where(taken_first, 1, -1) * (pairs[:, 0] - pairs[:, 1]))[these] + 0.0
     group = difference
     if (difference != difference.round()).any() or len(np.unique(difference)) > 100:
-        # Ties get a point of their own, and the rest equal shares on either side.
-        edges = np.quantile(
-            np.abs(difference[difference != 0]), np.arange(QUANTILE_BINS // 2) / (QUANTILE_BINS // 2)
-        )
-        group = np.sign(difference) * np.searchsorted(edges, np.abs(difference), "right")
+        width = np.quantile(np.abs(difference[difference != 0]), 0.95) / BINS_A_SIDE
+        group = np.clip(np.round(difference / width), -BINS_A_SIDE, BINS_A_SIDE) + 0.0
     cases = pd.DataFrame({"difference": difference, "chosen": taken_first[these]}).groupby(group)
     table = cases.agg(difference=("difference", "mean"), cases=("chosen", "size"), chosen=("chosen", "sum"))
     return table.assign(panel=panel, line=name, variable=variable)[

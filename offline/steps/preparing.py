@@ -7,27 +7,22 @@ import numpy as np
 import pandas as pd
 
 from herdstream.models.kernel import Floats, Floats32
-from herdstream.models.steps.alternatives import fit_movement
 from herdstream.models.steps.company import SleepSites, last_seen
 from herdstream.models.steps.features import Surveyor
-from herdstream.models.steps.model import Drawing
-from herdstream.models.steps.paths import StepRule, Steps, Tracks, cut_steps
+from herdstream.models.steps.paths import PERIODS, StepRule, Steps, Tracks, cut_steps
 from herdstream.models.steps.terms import FEATURES, variables_in
 from herdstream.models.units import HOUR_US
 from herdstream.offline.steps import design
+from herdstream.offline.steps.drawing import LEAST_STEPS, draw_members
 from herdstream.offline.steps.habitat import open_habitat
 from herdstream.offline.steps.herds import Herd, Range, choose_rule, utc_offset_us
 from herdstream.offline.steps.settings import Covariate, StepSettings, duration_text
-from herdstream.offline.steps.study import BLOCKS, Member, Study, Workers, by_reason, listed
+from herdstream.offline.steps.study import Member, Study, Workers, by_reason, listed
 from herdstream.records.errors import InputError
 from herdstream.records.habitat.plane import Plane
 
 log = logging.getLogger(__name__)
 
-LEAST_STEPS = 20
-# The paper's 5 and amt's 15. A small study can afford more, which leaves less to the luck of the draw.
-ALTERNATIVES_BY_DISTANCE, ALTERNATIVES_IN_TIME, ALTERNATIVES_IF_FEW, FEW_STEPS = 5, 15, 50, 5_000
-MOST_OPTIONS = 50_000_000
 COMPANY_M = 200.0
 QUORUM = 10
 WHOLE_DAY_US = 6 * HOUR_US
@@ -51,7 +46,7 @@ def prepare(
             f"a fit needs {LEAST_STEPS} steps that have a length and follow another, and these "
             f"{counts['fixes'].sum():,} fixes give {total}. {on_rule}"
         )
-    drawing, members = _draw(herds, steps, rule, extent.plane, settings)
+    drawing, members = draw_members(herds, steps, rule, extent.plane, settings)
     lengths_m = np.concatenate([member.choices.length_m[:, 0] for member in members])
     typical_step_m = float(np.median(lengths_m))
     scales = design.starting_scales(settings, rule, typical_step_m)
@@ -77,9 +72,12 @@ def prepare(
         seen=bool(np.isfinite(nearest_m).any()),
         together=together,
         slept=slept,
+        brief=extent.last_us - extent.first_us < WHOLE_DAY_US,
     )
     features = [feature for feature in FEATURES if feature not in left_out]
-    terms = design.build_terms(settings, rule, features, [*settings.rasters, *functions])
+    covariates = [*settings.rasters, *functions]
+    periods = {PERIODS[period] for each in steps for period in np.unique(rule.period(each.end_us))}
+    terms = design.without_unseen_periods(design.build_terms(settings, rule, features, covariates), periods)
 
     measured = [name for name in variables_in(terms) if name not in functions]
     no_times = np.empty(0, np.int64)
@@ -98,25 +96,22 @@ def prepare(
     del found
 
     notes = [on_rule, *habitat.notes]
-    notes += [f"Left out, as {reason}: {listed(names, 9)}." for reason, names in by_reason(left_out).items()]
+    absent = {name: reason for name, reason in left_out.items() if name not in covariates}
+    notes += [f"Left out: {listed(names, 9)}, as {reason}." for reason, names in by_reason(absent).items()]
     if still := int(counts["zero_length"].sum()):
         notes.append(
             f"{still:,} steps of zero length have no direction, and are left out. The fit is of the moves alone."
         )
     if 2 * sum(map(len, all_steps)) < sum(len(each.time_us) for each in seen) and not rule.by_distance:
         notes.append(
-            f"Most fixes are not {duration_text(rule.every_us)} from the last. Another --every or --tolerance may use more."
+            f"Most fixes are not {duration_text(rule.every_us)} from the last. "
+            "Another --every or --tolerance may use more."
         )
     if rule.by_distance and typical_step_m > 1.5 * rule.distance_m:
         notes.append(
             f"The fixes are too sparse for steps of {rule.distance_m:g} m: the median is {typical_step_m:.3g} m."
         )
-    if "sleep_site" in features and not given_site and extent.last_us - extent.first_us < WHOLE_DAY_US:
-        notes.append(
-            "So short a record shows no sleep site. Read sleep_site as the pull of the place where it begins."
-        )
     members = _on_the_map(members, notes)
-    covariates = [*settings.rasters, *functions]
     values = {
         name: np.concatenate([member.variables[name].ravel() for member in members]) for name in covariates
     }
@@ -126,7 +121,7 @@ def prepare(
     counts["used"] = [used.get(key, 0) for key in zip(counts["herd_id"], counts["animal_id"], strict=True)]
     return Study(
         extent, herds, companies, habitat, surveyor, drawing, members, terms, frozenset(functions), interval_us,
-        typical_step_m, together, counts, left_out, notes + on_levels,
+        typical_step_m, together, counts, absent, notes + on_levels,
     )  # fmt: skip
 
 
@@ -141,47 +136,6 @@ def _counts(herd: Herd, steps: Steps) -> pd.DataFrame:
             "zero_length": np.bincount(steps.animal[steps.length_m == 0], minlength=animals),
         }
     )
-
-
-def _draw(
-    herds: list[Herd], steps: list[Steps], rule: StepRule, plane: Plane, settings: StepSettings
-) -> tuple[Drawing, list[Member]]:
-    total = sum(map(len, steps))
-    in_time = ALTERNATIVES_IF_FEW if total <= FEW_STEPS else ALTERNATIVES_IN_TIME
-    alternatives = settings.alternatives or (ALTERNATIVES_BY_DISTANCE if rule.by_distance else in_time)
-    if total * (alternatives + 1) > MOST_OPTIONS:
-        raise InputError(
-            f"{total:,} steps with {alternatives} alternatives each are over the limit of {MOST_OPTIONS:,} "
-            "options. Take fewer --alternatives, longer steps, or a shorter span (--start, --end)."
-        )
-    own = [
-        (index, name, steps[index].take(slice(*np.searchsorted(steps[index].animal, [animal, animal + 1]))))
-        for index, herd in enumerate(herds)
-        for animal, name in enumerate(herd.animal_ids)
-    ]
-    moves: dict[str, list[Floats]] = {}
-    for _, name, each in own:
-        moves.setdefault(name, []).append(np.array([each.length_m / plane.stretch(each.start), each.turn]))
-    by_name = {name: np.hstack(parts) for name, parts in moves.items()}
-    # An animal with too few steps to describe its movement borrows everyone's.
-    described = {name: each for name, each in by_name.items() if each.shape[1] >= LEAST_STEPS}
-    movements = [
-        fit_movement(*each, rule) for each in (*described.values(), np.hstack(list(by_name.values())))
-    ]
-    drawing = Drawing(settings.seed, alternatives, tuple(described), np.array(movements))
-    edges_us = [
-        np.quantile(each.end_us, np.arange(1, BLOCKS) / BLOCKS) if len(each) else [] for each in steps
-    ]
-    return drawing, [
-        Member(
-            name,
-            index,
-            drawing.choices(each, rule, herds[index].animal_ids, plane.stretch(each.start)),
-            np.searchsorted(edges_us[index], each.end_us),
-        )
-        for index, name, each in own
-        if len(each)
-    ]
 
 
 def _quorum(herds: list[Tracks], rule: StepRule) -> int:
@@ -242,7 +196,10 @@ def _on_the_map(members: list[Member], notes: list[str]) -> list[Member]:
     remaining = sum(map(len, kept))
     if remaining < total:
         which = listed(name for name in lost if lost[name]) or "any of their alternatives"
-        fact = f"{total - remaining:,} of {total:,} steps have no value for {which} (off the layer, no data, or before its first date)"
+        fact = (
+            f"{total - remaining:,} of {total:,} steps have no value for {which} "
+            "(off the layer, no data, or before its first date)"
+        )
         if remaining < LEAST_STEPS:
             raise InputError(f"{fact}, which leaves too few to fit")
         notes.append(f"{fact}, and are left out.")

@@ -6,25 +6,17 @@ from importlib.util import find_spec
 
 import pandas as pd
 
-from herdstream.models.steps.structure import MEASURES, mark_spacing_us
 from herdstream.models.steps.terms import AT_START, MOVEMENT, variables_in
 from herdstream.models.units import HOUR_US, SECOND_US
 from herdstream.offline.jobs.report import Report
 from herdstream.offline.steps import context_figures, figures, landscapes
 from herdstream.offline.steps.comparing import SCALE_OF
-from herdstream.offline.steps.context import Contexts
+from herdstream.offline.steps.context_report import add_group_section
 from herdstream.offline.steps.figures import grid_size_in
 from herdstream.offline.steps.findings import Findings, movement_table
 from herdstream.offline.steps.pairwise import LEAST_CASES, choice_curves
 from herdstream.offline.steps.settings import duration_text
 from herdstream.offline.steps.study import Study, listed
-
-CONTEXT_NAMES = {
-    "time_of_day": "time of day",
-    "habitat": "habitat density",
-    "roads": "roads",
-    "paths": "path density",
-}
 
 
 def build_report(study: Study, findings: Findings) -> Report:
@@ -35,7 +27,7 @@ def build_report(study: Study, findings: Findings) -> Report:
     for part in (_coefficients, _importance, _prediction, _scales, _landscapes, _choices):
         part(report, study, findings)
     if findings.contexts is not None:
-        _group(report, study, findings.contexts)
+        add_group_section(report, study, findings.contexts)
     _steps(report, study, findings)
     return report
 
@@ -47,7 +39,8 @@ def _headline(study: Study, findings: Findings) -> str:
     clear = {"Preferred": table["term"][table["low"] > 0], "Avoided": table["term"][table["high"] < 0]}
     found = " ".join(f"{verb}: {listed(terms, 12)}." for verb, terms in clear.items() if len(terms))
     return (
-        f"{sum(map(len, study.members)):,} steps of {animals:,} animal{'s' * (animals > 1)} were each compared with "
+        f"{sum(map(len, study.members)):,} steps of {animals:,} animal{'s' * (animals > 1)} were each "
+        "compared with "
         f"{study.drawing.alternatives} steps that it might have taken. "
         + (found or "No feature has a 95% interval that excludes zero.")
     )
@@ -61,7 +54,8 @@ def _meanings(study: Study) -> pd.DataFrame:
         "sleep_site": "1 straight towards the sleep site, -1 straight away",
         "road": "1 within 3 m of a road",
         "road_start": "1 if the step starts on a road",
-        "recently_used": f"How many others came within {scales.used_m:.3g} m in the last {duration_text(scales.recent_s * SECOND_US)}",
+        "recently_used": f"How many others came within {scales.used_m:.3g} m "
+        f"in the last {duration_text(scales.recent_s * SECOND_US)}",
         "ever_used": f"1 if another animal came within {scales.used_m:.3g} m "
         + ("before or after the step" if study.surveyor.look_ahead else "at any earlier time"),
         "path": "1 within 1 m of a path",
@@ -91,6 +85,8 @@ def _coefficients(report: Report, study: Study, findings: Findings) -> None:
     report.text(
         "One unit more of a term multiplies the odds of stepping to a place by e to the power of its estimate. "
         "The movement terms only correct how the alternatives were drawn."
+        + " The intervals are for animals like these in this group, and not for other groups."
+        * study.together
     )
     inflation = by_animal.groupby("term")["vif"].max()
     table = population.assign(highest_vif=population["term"].map(inflation))
@@ -126,8 +122,10 @@ def _importance(report: Report, study: Study, findings: Findings) -> None:
     subsets = "all" if most == 1 else f"each of {most if fewest == most else f'{fewest} to {most}'} subsets"
     report.section("Importance")
     report.text(
-        f"All {2 ** len(overall):,} sets of features were fitted to {subsets} of each animal's steps. A feature's weight "
-        "is that of the models that hold it, as a median over subsets and animals. One with no effect gets about 0.3. "
+        f"All {2 ** len(overall):,} sets of features were fitted to {subsets} of each animal's steps. "
+        "A feature's weight "
+        "is that of the models that hold it, as a median over subsets and animals. "
+        "One with no effect gets about 0.3. "
         "Weights grow with the amount of data, so compare ranks between studies."
     )
     report.table("importance", overall, "Share is the weight as the paper scales it, to sum to 1.")
@@ -148,7 +146,8 @@ def _prediction(report: Report, study: Study, findings: Findings) -> None:
     losses, fits = findings.prediction
     report.section("Prediction")
     report.text(
-        "Each animal's models were fitted with an L1 penalty, chosen by five-fold cross-validation, and scored on a "
+        "Each animal's models were fitted with an L1 penalty, chosen by five-fold cross-validation, "
+        "and scored on a "
         "held-out tenth of the steps. A lower log loss is better. Chance takes every option as equally likely, and "
         "null has the movement terms alone. A gain of under two standard errors may be luck."
     )
@@ -261,61 +260,6 @@ def _choices(report: Report, study: Study, findings: Findings) -> None:
     report.table("choices", curves, "The points:", shown=False)
 
 
-def _group(report: Report, study: Study, contexts: Contexts) -> None:
-    marks = contexts.marks
-    report.section("Group structure by context")
-    report.text(
-        f"The group was measured {len(marks):,} times, every {duration_text(mark_spacing_us(study.rule))}. Its habitat "
-        "is what lies within its convex hull, and densities are split into thirds."
-        + " It was seen in one context only, so there are none to compare."
-        * (not contexts.kinds)
-    )
-    medians = [marks[list(MEASURES)].median().to_frame("all").T.assign(context="all", marks=len(marks))]
-    for kind in contexts.kinds:
-        levels = marks.groupby(kind, observed=True)
-        medians.append(
-            levels[list(MEASURES)].median().assign(context=kind, marks=levels.size()).rename(index=str)
-        )
-    table = pd.concat(medians).rename_axis("level").reset_index()[["context", "level", "marks", *MEASURES]]
-    report.table("group_by_context", table, "Medians.")
-    report.table("group", marks, "Every measurement:", shown=False)
-    if not contexts.kinds:
-        report.figure(
-            "group", partial(context_figures.draw_histograms, marks=marks, kind=None), size_in=(9, 2)
-        )
-    for kind in contexts.kinds:
-        name = CONTEXT_NAMES[kind]
-        draw = partial(context_figures.draw_histograms, marks=marks, kind=kind)
-        report.figure(f"group_by_{kind}", draw, f"The group by {name}.", size_in=(9, 2.2))
-        if pairs := context_figures.measured_pairs(marks):
-            draw = partial(context_figures.draw_differences, marks=marks, kind=kind)
-            caption = f"By {name}: red is commoner in that context than overall, and blue rarer."
-            report.figure(f"differences_by_{kind}", draw, caption, size_in=(9, 2.1 * len(pairs)))
-    if len(contexts.linear_models):
-        report.figure(
-            "linear_models",
-            partial(context_figures.draw_linear_models, models=contexts.linear_models),
-            "Linear models of each measure, with times of day against the earliest. As in the paper the weights take "
-            "the measurements as independent, which overstates them. Arrows mark effects of over two standard errors, "
-            "which allow for that.",
-            size_in=(9, 3.2),
-        )
-        report.table("linear_models", contexts.linear_models, "Their coefficients:", shown=False)
-    if len(contexts.importance) and contexts.importance["feature"].nunique() > 1:
-        draw = partial(context_figures.draw_context_ranks, importance=contexts.importance)
-        report.figure(
-            "importance_by_context",
-            draw,
-            "Ranks in step fits by context, and by place along the group's direction of travel.",
-            size_in=(9, 3.8),
-        )
-        report.table("importance_by_context", contexts.importance, "Their weights:", shown=False)
-    if len(contexts.coefficients):
-        report.table(
-            "coefficients_by_context", contexts.coefficients, "Coefficients by context:", shown=False
-        )
-
-
 def _steps(report: Report, study: Study, findings: Findings) -> None:
     report.section("The steps")
     report.table(
@@ -336,7 +280,7 @@ def _steps(report: Report, study: Study, findings: Findings) -> None:
             "Gamma step lengths and von Mises turns: as drawn, and corrected by the movement terms where any "
             "interacting covariate is zero. A concentration below zero means turning back.",
         )
-    caption = "Where steps ended, by time of day. Stars are sleep sites, and green lines roads, if the fit has them."
+    caption = "Where steps ended, by time of day. Any stars are sleep sites, and green lines are roads."
     report.figure("ranging", partial(context_figures.draw_ranging, study=study), caption, size_in=(9, 3.8))
     for name, grid in study.habitat.made.items():
         report.file(

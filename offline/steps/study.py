@@ -16,7 +16,7 @@ from herdstream.models.steps.features import Surveyor
 from herdstream.models.steps.likelihood import Strata
 from herdstream.models.steps.model import Drawing
 from herdstream.models.steps.paths import StepRule
-from herdstream.models.steps.terms import Term, term_values
+from herdstream.models.steps.terms import FEATURES, Term, features_in, term_values
 from herdstream.offline.steps.habitat import OpenHabitat
 from herdstream.offline.steps.herds import Herd, Range
 from herdstream.records.errors import InputError
@@ -117,6 +117,12 @@ class Study:
     @property
     def rule(self) -> StepRule:
         return self.surveyor.rule
+
+    @property
+    def built_in(self) -> list[str]:
+        """Those of the nine features that the fit has. A user's covariate may bear the name of another."""
+        covariates = {*self.habitat.layers.covariates, *self.functions}
+        return [name for name in features_in(self.terms) if name in FEATURES and name not in covariates]
 
     def rng(self, purpose: int) -> np.random.Generator:
         return np.random.default_rng([self.drawing.seed, purpose])

@@ -105,7 +105,7 @@ def simulate(world, weights=WEIGHTS, *, animals=8, days=3, ticks=100, seed=0):
 
 
 def walk(world, weights, seconds, huddles, *, moving, seed, directions=60, step_m=5.1, goals=None):
-    """[tick, animal, xy]. Each animal moves at a tick with probability `moving`, and is also drawn to any `goals`."""
+    """[tick, animal, xy]. An animal moves at a tick with probability `moving`, and is drawn to any `goals`."""
     terms = np.array([weights.get(name, 0.0) for name in WEIGHTS])
     lines_m = (world.road_spacing_m, world.path_spacing_m)
     goals = np.empty((0, 2)) if goals is None else goals

@@ -1,51 +1,54 @@
 """Fitting an activity classifier."""
 
-from pathlib import Path
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Unpack
 
-from herdstream.arguments import Folder, Tables, sources_of
+from herdstream.arguments import Folder, Table, Tables, sources_of
 from herdstream.records.read_options import Reading, read_options
-from herdstream.records.store import DEFAULT_DIRECTORY, Store
+from herdstream.records.store import DEFAULT_DIRECTORY
 from herdstream.streams.progress import OnProgress, no_progress
+
+if TYPE_CHECKING:
+    from herdstream.offline.jobs.finish import Result
 
 
 def fit_activity(
     tables: Tables = (),
     data: Folder = DEFAULT_DIRECTORY,
     *,
+    labels: "Table | None" = None,
+    labels_timezone: str | None = None,
+    model: str | None = None,
+    window_s: int | None = None,
+    search: bool = False,
+    split: str | None = None,
+    gps: bool = True,
     publish: bool = False,
+    out: Folder | None = None,
     seed: int = 0,
     jobs: int | None = None,
     scheduler: str | None = None,
     on_progress: OnProgress = no_progress,
     **reading: Unpack[Reading],
-) -> dict[str, Any]:
-    """Train a classifier on labelled tables, or else on the archive. Returns its version and held-out scores."""
-    from herdstream.offline import fit_activity as job
-    from herdstream.records.snapshot import Snapshot
-    from herdstream.streams.cores import Cores
-    from herdstream.streams.importing import staged
+) -> "Result":
+    """Train a classifier on tables, or else on the archive. Returns its version and held-out scores.
 
-    sources, options = sources_of(tables), read_options(reading)
-    if not sources:
-        store = Store(data, create=False)
-        return job.fit_activity(
-            Snapshot(store),
-            ["archive"],
-            store,
-            publish=publish,
-            seed=seed,
-            cores=Cores(jobs, scheduler),
-            on_progress=on_progress,
-        )
-    names = [source.name if isinstance(source, Path) else "data frame" for source in sources]
-    with staged(sources, options, on_progress) as (snapshot, _):
-        return job.fit_activity(
-            snapshot,
-            names,
-            Store(data),
-            publish=publish,
-            seed=seed,
-            cores=Cores(jobs, scheduler),
-            on_progress=on_progress,
-        )
+    Labels come from a column `activity`, from `labels` (an observation sheet of animal, start, end and
+    activity) and, for the archive, from the dashboard. `model` is "logistic", "svm" or "forest", `window_s` a
+    multiple of 3 up to 60, and `split` "animal" or "hour". `search` chooses the model and the window where they
+    are not given, and the hyperparameters, inside each fold.
+    """
+    from herdstream.offline.activity import job
+    from herdstream.streams.cores import Cores
+
+    return job.fit_activity(
+        sources_of(tables),
+        data,
+        read_options(reading),
+        labels,
+        job.Options(model, window_s, search, split, gps, labels_timezone),
+        publish=publish,
+        seed=seed,
+        out=out,
+        cores=Cores(jobs, scheduler),
+        on_progress=on_progress,
+    )

@@ -9,7 +9,8 @@ from threadpoolctl import threadpool_limits
 
 from herdstream.models.acceleration_features import write_paper_features
 from herdstream.models.activity_features import Context, window_features
-from herdstream.offline.activity_training import train
+from herdstream.models.activity_fitting import fit_classifier
+from herdstream.models.activity_inputs import window_inputs
 
 PHASE = np.outer(np.arange(96), np.arange(1, 49)) * 2 * np.pi / 96
 COSINES, SINES = np.cos(PHASE).astype(np.float32), np.sin(PHASE).astype(np.float32)
@@ -72,7 +73,8 @@ def main():
 
     features, rows = window_features(windows), np.arange(len(windows))
     context = Context().extend(rows // 100, np.ones(len(rows), bool), features)
-    classifier, _ = train(features, context, rng.choice(list("abcd"), len(rows)), rows % 2, seed=0)
+    inputs, codes = window_inputs(features, context), rng.integers(4, size=len(rows))
+    classifier = fit_classifier(inputs, tuple("abcd"), codes, rows % 2, rows, seed=0).classifier
 
     print("µs a window   210 NumPy  210 kernel  ratio  all features  context  predict  total")
     for count in (1, 30, 100, 1000, 10_000):

@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from herdstream import activity
 from herdstream.cli.console import progress_bars
-from herdstream.cli.options import DATA, Data, Jobs, Json, Scheduler, Seed
+from herdstream.cli.options import DATA, Data, Jobs, Json, Out, Publish, Scheduler, Seed
 from herdstream.cli.reading_options import reads_tables
 from herdstream.records.read_options import Reading
 
@@ -16,24 +16,50 @@ from herdstream.records.read_options import Reading
 @reads_tables
 def command(
     files: Annotated[
-        list[Path] | None, Argument(help="Tables of acceleration with a column activity.")
+        list[Path] | None, Argument(help="Tables of acceleration, and any of fixes. Else the archive.")
     ] = None,
-    data: Data = DATA,
-    jobs: Jobs = None,
-    scheduler: Scheduler = None,
-    publish: Annotated[
-        bool, Option("--publish", help="Make it the active model, also in a running service.")
+    labels: Annotated[
+        Path | None, Option(metavar="FILE", help="An observation sheet: animal, date, start, end, activity.")
+    ] = None,
+    labels_timezone: Annotated[
+        str | None, Option(metavar="ZONE", help="The sheet's time zone, if it is not that of the tables.")
+    ] = None,
+    model: Annotated[
+        str | None, Option(metavar="NAME", help="logistic (the default), svm or forest.")
+    ] = None,
+    window: Annotated[
+        int | None, Option(metavar="SECONDS", help="How far back a class looks: 3, 6, … 60 (the default).")
+    ] = None,
+    search: Annotated[
+        bool, Option("--search", help="Choose the model, window and hyperparameters inside each fold.")
     ] = False,
+    split: Annotated[
+        str | None, Option(metavar="BY", help="Hold out by animal (the default) or hour.")
+    ] = None,
+    gps: Annotated[bool, Option(help="Use GPS features where there are fixes.")] = True,
+    data: Data = DATA,
+    out: Out = None,
+    publish: Publish = False,
     seed: Seed = 0,
     as_json: Json = False,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
     **reading: Unpack[Reading],
 ) -> None:
-    """Train an activity classifier on labelled acceleration."""
+    """Train an activity classifier on labels from a column, a sheet or the dashboard."""
     with progress_bars() as on_progress:
         fitted = activity.fit_activity(
             files or [],
             data,
+            labels=labels,
+            labels_timezone=labels_timezone,
+            model=model,
+            window_s=window,
+            search=search,
+            split=split,
+            gps=gps,
             publish=publish,
+            out=out,
             seed=seed,
             jobs=jobs,
             scheduler=scheduler,
@@ -43,17 +69,40 @@ def command(
     print(json.dumps(fitted, indent=2) if as_json else _describe(fitted))
 
 
+def _agreement(scores: dict[str, Any]) -> str:
+    names = {
+        "mean_balanced_accuracy": "mean balanced accuracy",
+        "kappa": "kappa",
+        "mcc": "MCC",
+        "mean_f1": "F1",
+    }
+    return ", ".join(f"{name} {scores[key]:.3f}" for key, name in names.items())
+
+
 def _describe(fit: dict[str, Any]) -> str:
     width = max(map(len, fit["recall"]))
-    state = "published" if fit["published"] else "saved; --publish makes a model the active one"
-    return "\n".join(
-        [
-            f"{fit['version']} is {state}.",
-            *["It learnt from simulated animals, and is used on simulated herds alone."] * fit["simulated"],
-            f"Mean recall on held-out {fit['held_out']}s: {fit['mean_recall']:.3f}",
-            *(
-                f"  {name:<{width}}  {recall:.3f}  of {fit['windows'][name]:,} windows"
-                for name, recall in fit["recall"].items()
-            ),
-        ]
+    state = (
+        "published"
+        if fit["published"]
+        else f"saved; `herdstream models publish {fit['version']}` activates it"
     )
+    lines = [
+        f"{fit['version']} is {state}.",
+        *["It learnt from simulated animals, and is used on simulated herds alone."] * fit["simulated"],
+        f"Model: {fit['model']}, over the last {fit['window_s']} s{', with GPS' * bool(fit['gps'])}",
+        f"Mean recall on held-out {fit['held_out']}s: {fit['mean_recall']:.3f}",
+        *(
+            f"  {name:<{width}}  {recall:.3f}  of {fit['windows'][name]:,} windows"
+            for name, recall in fit["recall"].items()
+        ),
+        f"All classes: {_agreement(fit)}",
+    ]
+    if fit["rumination"]:
+        lines.append(f"Rumination: {_agreement(fit['rumination'])}")
+    if fit["gps"]:
+        lines.append(f"Mean recall without GPS: {fit['gps']['mean_recall_without']:.3f}")
+    found = fit["calibration"]
+    lines.append(
+        f"Confidence averages {found['mean_confidence']:.3f}, and {found['share_right']:.3f} are right"
+    )
+    return "\n".join(lines)

@@ -1,33 +1,34 @@
 """What an animal is doing in a window: states that need no labels, or the classes of a trained model."""
 
-from __future__ import annotations
-
-from collections.abc import Mapping
-from dataclasses import dataclass, fields
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from herdstream.models.activity_features import CONTEXT_NAMES, FEATURE_NAMES
+from herdstream.models.activity_features import CONTEXT_NAMES, FEATURE_NAMES, LONGEST_SPAN
 from herdstream.models.activity_inputs import (
+    FIX_INTERVAL,
+    GPS_NAMES,
     GRAVITY_NAMES,
     MOTION_NAMES,
-    gravity_direction,
-    log_amplitudes,
-    motion,
-    similarities,
+    window_inputs,
 )
-from herdstream.models.kernel import Floats, Floats32, Ints
+from herdstream.models.activity_stages import LEARNERS, Cascade
+from herdstream.models.calibration import UNCHANGED
+from herdstream.models.kernel import Bools, Floats, Floats32, Ints
+from herdstream.models.stored_arrays import Arrays, prefixed, take, take_names, under
 
 STATES = ("resting", "active", "travelling")
 RESTING_VEDBA_M_S2 = 0.9  # On a cow's collar, above nearly all chewing and below a slow walk.
 TRAVELLING_SPEED_M_S = 0.5  # Above the drift of a grazing animal and of its GPS error.
+# Rates of samples or fixes that differ by more are far apart. Not 2 itself, at which rounding would decide.
+MAX_RATE_RATIO = 2.1
 
 _VEDBA = FEATURE_NAMES.index("vedba_m_s2")
 _RECENT_VEDBA = CONTEXT_NAMES.index("vedba_m_s2_last_9s")
 _INPUT_NAMES = (*MOTION_NAMES, *GRAVITY_NAMES)
-_FORMAT = 1
+_FORMAT = 2
 _CACHED_WINDOWS = 256  # Bounds the memory that a prediction takes, and keeps it in the processor's cache.
 
 
@@ -57,73 +58,80 @@ def _above(ratio: Floats) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class Classifier:
-    """Logistic regression on an RBF kernel of orientation-free motion, with a bounded say for tilt.
-
-    Tilt multiplies each class's odds by 1 plus the density of that class's training windows around this
-    direction of gravity. On a collar that sits as none did in training, that is 1 for every class, and
-    motion decides alone.
-    """
+    """A trained model. It always has a cascade for acceleration alone, and may have another that reads GPS too."""
 
     classes: tuple[str, ...]
-    centre: Floats32  # [input]
-    projection: Floats32  # [input, dimension], to where the kernel has unit width
-    landmarks: Floats32  # [landmark, dimension]
-    weights: Floats32  # [landmark, class]
-    intercepts: Floats32  # [class]
-    tilt_scale: Floats32  # [], from unit vectors to where the kernel has unit width
-    tilts: Floats32  # [tilt, 3], unit vectors
-    tilt_weights: Floats32  # [tilt, class]
+    learner: str  # A key of `LEARNERS`.
+    span: int  # The 3 s windows of acceleration that a class rests on, its own included.
+    plain: Cascade
+    with_gps: Cascade | None = None
+    # The shortest and longest that `with_gps` was trained on.
+    fix_intervals_s: tuple[float, float] = (0, 0)
 
     def predict(self, features: Floats32, context: Floats32) -> tuple[Ints, Floats32]:
-        """Indices into `classes`, and each one's probability if all classes were equally common."""
+        """Indices into `classes`, and the chance that each is right. The context must be that of `span`."""
         codes, confidence = np.empty(len(features), np.int64), np.empty(len(features), np.float32)
         for first in range(0, len(features), _CACHED_WINDOWS):
             rows = slice(first, first + _CACHED_WINDOWS)
-            scores = self._log_odds(features[rows], context[rows])
-            codes[rows] = scores.argmax(axis=0)
-            confidence[rows] = 1 / np.exp(scores - scores.max(axis=0)).sum(axis=0)
+            codes[rows], confidence[rows] = self._predict(window_inputs(features[rows], context[rows]))
         return codes, confidence
 
-    def _log_odds(self, features: Floats32, context: Floats32) -> Floats32:
-        """[class, window], since NumPy is slow to reduce a short last axis."""
-        points = (log_amplitudes(motion(features, context)) - self.centre) @ self.projection
-        by_motion = similarities(points, self.landmarks) @ self.weights + self.intercepts
-        near = similarities(gravity_direction(features) * self.tilt_scale, self.tilts * self.tilt_scale)
-        return np.ascontiguousarray((by_motion + np.log1p(near @ self.tilt_weights)).T)
+    def predict_inputs(self, inputs: Floats32) -> tuple[Ints, Floats32]:
+        """The same, from the rows of `window_inputs`."""
+        codes, confidence = np.empty(len(inputs), np.int64), np.empty(len(inputs), np.float32)
+        for first in range(0, len(inputs), _CACHED_WINDOWS):
+            rows = slice(first, first + _CACHED_WINDOWS)
+            codes[rows], confidence[rows] = self._predict(inputs[rows])
+        return codes, confidence
+
+    def reads_gps(self, inputs: Floats32) -> Bools:
+        """GPS error looks like speed, the more so the closer the fixes. So only a like interval will do."""
+        if self.with_gps is None or inputs.shape[1] <= FIX_INTERVAL:
+            return np.zeros(len(inputs), bool)
+        (shortest_s, longest_s), interval_s = self.fix_intervals_s, inputs[:, FIX_INTERVAL]
+        return (interval_s * MAX_RATE_RATIO >= shortest_s) & (interval_s <= longest_s * MAX_RATE_RATIO)
+
+    def _predict(self, inputs: Floats32) -> tuple[Ints, Floats32]:
+        if self.with_gps is None:
+            return self.plain.predict(inputs)
+        located = self.reads_gps(inputs)
+        codes, confidence = np.empty(len(inputs), np.int64), np.empty(len(inputs), np.float32)
+        for rows, cascade in ((located, self.with_gps), (~located, self.plain)):
+            if rows.any():
+                codes[rows], confidence[rows] = cascade.predict(inputs[rows])
+        return codes, confidence
 
     def to_arrays(self) -> dict[str, NDArray[Any]]:
         """Plain numeric and text arrays, which `np.savez` stores without pickling."""
-        arrays = {each.name: np.asarray(getattr(self, each.name)) for each in fields(self)}
-        return arrays | {"format": np.array(_FORMAT), "inputs": np.array(_INPUT_NAMES)}
+        own = {"format": _FORMAT, "inputs": _INPUT_NAMES, "classes": self.classes}
+        own |= {"learner": self.learner, "span": self.span}
+        arrays = self.plain.to_arrays()
+        if self.with_gps:
+            own |= {"gps_inputs": GPS_NAMES, "fix_intervals_s": self.fix_intervals_s}
+            arrays |= prefixed("gps_", self.with_gps.to_arrays())
+        return arrays | {name: np.array(value) for name, value in own.items()}
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, NDArray[Any]]) -> Classifier:
+    def from_arrays(cls, arrays: Arrays) -> Self:
         """The inverse of `to_arrays`. Raises ValueError for a model that is damaged or out of date."""
-        names = [each.name for each in fields(cls)]
-        if missing := [name for name in ("format", "inputs", *names) if name not in arrays]:
-            raise ValueError(f"the activity model lacks the arrays {', '.join(missing)}")
-        if arrays["format"].tolist() != _FORMAT or arrays["inputs"].tolist() != list(_INPUT_NAMES):
+        stored_format, classes = int(take(arrays, "format", np.int64)), take_names(arrays, "classes")
+        gps = "fix_intervals_s" in arrays
+        if (
+            stored_format not in (1, _FORMAT)
+            or take_names(arrays, "inputs") != _INPUT_NAMES
+            or (gps and take_names(arrays, "gps_inputs") != GPS_NAMES)
+        ):
             raise ValueError("the activity model was fitted to other features than today's: fit it again")
-        classes = arrays["classes"]
-        if classes.ndim != 1 or classes.dtype.kind != "U" or not 0 < len(set(classes)) == len(classes):
-            raise ValueError("the activity model's classes are not a list of distinct names")
-
-        numbers = {name: np.array(arrays[name], np.float32) for name in names if name != "classes"}
-        inputs, count = len(MOTION_NAMES), len(classes)
-        landmarks, tilts = numbers["landmarks"].shape[:1], numbers["tilts"].shape[:1]
-        shapes = {
-            "centre": (inputs,),
-            "projection": (inputs, inputs),
-            "landmarks": (*landmarks, inputs),
-            "weights": (*landmarks, count),
-            "intercepts": (count,),
-            "tilt_scale": (),
-            "tilts": (*tilts, 3),
-            "tilt_weights": (*tilts, count),
-        }
-        for name, array in numbers.items():
-            if array.shape != shapes[name]:
-                raise ValueError(f"the activity model's {name} has shape {array.shape}, not {shapes[name]}")
-            if not np.isfinite(array).all():
-                raise ValueError(f"the activity model's {name} holds a value that is not finite")
-        return cls(tuple(classes.tolist()), **numbers)
+        if stored_format == 1:
+            pairs = np.repeat(np.arange(len(classes)), 2).reshape(-1, 2)
+            implied = {"learner": np.array("logistic"), "span": np.array(LONGEST_SPAN)}
+            arrays = {**arrays, **implied, "pairs": pairs, "curve": UNCHANGED}
+        learner, span = str(arrays.get("learner")), int(take(arrays, "span", np.int64))
+        if learner not in LEARNERS or not 1 <= span <= LONGEST_SPAN:
+            raise ValueError("the activity model's learner or window length is not one of today's")
+        plain = Cascade.from_arrays(arrays, LEARNERS[learner], len(classes), gps=False)
+        if not gps:
+            return cls(classes, learner, span, plain)
+        with_gps = Cascade.from_arrays(under("gps_", arrays), LEARNERS[learner], len(classes), gps=True)
+        shortest_s, longest_s = take(arrays, "fix_intervals_s", np.float64, 2).tolist()
+        return cls(classes, learner, span, plain, with_gps, (shortest_s, longest_s))

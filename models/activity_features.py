@@ -15,6 +15,9 @@ CONTEXT_NAMES = (
     *(f"{name}_last_18s" for name in orientation_free.BAND_NAMES),
 )
 
+# The most windows that a mean covers.
+LONGEST_SPAN = 20
+
 _PAPER_COUNT = len(acceleration_features.NAMES)
 _FREE_COUNT = len(orientation_free.NAMES)
 _TIME_COUNT = len(orientation_free.TIME_NAMES)
@@ -48,11 +51,14 @@ class Context:
     time_rings: Floats32 = field(default_factory=lambda: np.zeros((0, 19, _TIME_COUNT), np.float32))
     band_rings: Floats32 = field(default_factory=lambda: np.zeros((0, 5, _BAND_COUNT), np.float32))
 
-    def extend(self, animal: Ints, follows: Bools, features: Floats32) -> Floats32:
+    def extend(
+        self, animal: Ints, follows: Bools, features: Floats32, span: int | Ints = LONGEST_SPAN
+    ) -> Floats32:
         """Take in windows, each animal's in time order, and give `CONTEXT_NAMES` for each.
 
         `follows` is true where a window comes directly after that animal's last one, in this call or an
-        earlier one. False forgets what came before.
+        earlier one. False forgets what came before. No mean covers more than `span` windows, which may be
+        given for each row. What is remembered does not depend on it.
         """
         if features.shape != (len(animal), len(FEATURE_NAMES)) or len(follows) != len(animal):
             raise ValueError("animal, follows and features must have one row for each window")
@@ -61,7 +67,8 @@ class Context:
             if animal.min() < 0:
                 raise ValueError("animal indices must not be negative")
             self._make_room(int(animal.max()) + 1)
-            _extend(self.run_windows, self.time_rings, self.band_rings, animal, follows, features, context)
+            state = (self.run_windows, self.time_rings, self.band_rings)
+            _extend(*state, animal, follows, features, np.full(len(animal), span, np.int64), context)
         return context
 
     def _make_room(self, animals: int) -> None:
@@ -80,16 +87,18 @@ def _extend(
     animal: Ints,
     follows: Bools,
     features: Floats32,
+    span: Ints,
     context: Floats32,
 ) -> None:
     for row in range(len(animal)):
         index = animal[row]
         before = run_windows[index] if follows[row] else 0
         run_windows[index] = before + 1
+        depth = max(span[row] - 1, 0)
         for ring, first in ((time_rings[index], 0), (band_rings[index], _TIME_COUNT)):
             values = features[row, _PAPER_COUNT + first :]
-            _trailing_mean(values, ring, before, 2, context[row, first:])
-            _trailing_mean(values, ring, before, len(ring), context[row, _FREE_COUNT + first :])
+            _trailing_mean(values, ring, before, min(2, depth), context[row, first:])
+            _trailing_mean(values, ring, before, min(len(ring), depth), context[row, _FREE_COUNT + first :])
             for column in range(ring.shape[1]):
                 ring[before % len(ring), column] = values[column]
 

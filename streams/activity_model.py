@@ -5,15 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
-from herdstream.models.activity import STATES, Classifier
-from herdstream.models.kernel import Bools, Floats32
+from herdstream.models.activity import MAX_RATE_RATIO, STATES, Classifier
+from herdstream.models.activity_features import LONGEST_SPAN
+from herdstream.models.activity_names import GRAZING_WORDS, RESTING_WORDS
+from herdstream.models.kernel import Bools, Floats32, Ints
 from herdstream.models.resampling import RATE_HZ
 from herdstream.records.observations import SIMULATED_PREFIX
-
-# Not 2 itself, at which rounding would decide.
-MAX_RATE_RATIO = 2.1
-GRAZING_WORDS = ("graz", "forag", "feed", "eat", "brows")
-RESTING_WORDS = ("rest", "lying", "stand", "idle", "rumin", "sleep")
 
 
 @dataclass(frozen=True)
@@ -23,6 +20,11 @@ class ActivityModel:
     trained_on_simulation: bool = False
     # The lowest and highest source rates that it was trained on.
     rates_hz: tuple[float, float] = (0, RATE_HZ)
+    # What the engine prepares for it. Training asks for the same, before there is a classifier.
+    span: int = LONGEST_SPAN
+    reads_gps: bool = False
+    # A version may ask for more than half its lowest rate.
+    least_rate_hz: float = 0
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -43,13 +45,28 @@ class ActivityModel:
     def suits(self, rate_hz: Floats32) -> Bools:
         """Whether windows hold about the same band of frequencies as those it was trained on."""
         lowest_hz, highest_hz = (min(each, RATE_HZ) for each in self.rates_hz)
-        return (rate_hz * MAX_RATE_RATIO >= lowest_hz) & (
+        return (rate_hz >= max(lowest_hz / MAX_RATE_RATIO, self.least_rate_hz)) & (
             np.minimum(rate_hz, RATE_HZ) <= highest_hz * MAX_RATE_RATIO
         )
+
+    def reasons(self, rate_hz: Floats32, two_axes: Bools) -> tuple[Ints, list[str]]:
+        """Why each of some windows gets no class, as indices into a list of texts."""
+        learnt = " to ".join(dict.fromkeys(f"{each:.3g}" for each in self.rates_hz))
+        texts = [
+            f"no class: {self.version} learnt at {learnt} Hz, and this collar samples {how}"
+            for how in ("far slower", "far faster")
+        ]
+        texts.append(f"no class: {self.version} needs three axes, and this collar has two")
+        return np.where(two_axes, 2, rate_hz > self.rates_hz[0]), texts
 
     def for_herd(self, herd_id: str) -> "ActivityModel":
         """A model of simulated animals says nothing about real ones."""
         return LABEL_FREE if self.trained_on_simulation and not herd_id.startswith(SIMULATED_PREFIX) else self
+
+
+def least_rate_hz(lowest_trained_hz: float) -> float:
+    """Bites and strides reach 5 Hz. So below 10 Hz a slower collar soon shows other features, and wrong classes."""
+    return min(0.75 * lowest_trained_hz, 9.5)
 
 
 LABEL_FREE = ActivityModel("label-free")

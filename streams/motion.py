@@ -1,12 +1,13 @@
 """The engine's acceleration stage: samples in, classified windows out, each animal on its own time."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from herdstream.models.activity import label_free_states
-from herdstream.models.activity_features import Context, window_features
+from herdstream.models.activity_features import LONGEST_SPAN, Context, window_features
 from herdstream.models.alignment import SPEED_SPAN_US
 from herdstream.models.flags import MERGE_FLAGS, Flags, flag_samples
 from herdstream.models.kernel import Bools, Ints
@@ -20,6 +21,7 @@ from herdstream.streams.hours import Hours
 from herdstream.streams.output import Output, Rows, WindowFeatures
 from herdstream.streams.sensors import Sensors
 from herdstream.streams.tracks import Tracks
+from herdstream.streams.window_paths import window_paths
 
 # A live collar that has sent nothing for this long has ended its burst.
 SILENCE_US = 5 * SECOND_US
@@ -38,7 +40,7 @@ class Motion:
     # The animal has worn a sensor with two axes.
     two_axes: Bools = field(default_factory=lambda: np.empty(0, bool))
     done_until_us: Ints = field(default_factory=_no_times)
-    # The end of each animal's last window whose state rests on its GPS speed.
+    # The end of each animal's last window whose state or class rests on its fixes.
     label_free_until_us: Ints = field(default_factory=_no_times)
     # When each animal's run counts as ended: by the clock if live, in event time if played.
     silent_after_us: Ints = field(default_factory=_no_times)
@@ -108,39 +110,43 @@ class Motion:
             two_axes &= np.count_nonzero(windows.signal, axis=2).min(axis=1) == 0
         flags = self.check.flag(windows, raw, two_axes, len(self.two_axes))
         _report(output, windows.animal[flags > 0], windows.start_us[flags > 0], flags[flags > 0])
-        features = window_features(windows.signal)
-        found = WindowFeatures(
-            windows, features, self.context.extend(windows.animal, windows.follows, features)
-        )
         three_axes = (flags == 0) & ~two_axes
         # A classifier has seen neither two axes nor rates far from its own. Label-free states need neither.
         suited = three_axes & model.suits(windows.rate_hz)
+        features = window_features(windows.signal)
+        span = model.span if model.span == LONGEST_SPAN else np.where(suited, model.span, LONGEST_SPAN)
+        context = self.context.extend(windows.animal, windows.follows, features, span)
+        if model.reads_gps:
+            context = np.hstack([context, window_paths(windows, tracks)])
+        found = WindowFeatures(windows, features, context)
         for chosen, by in ((suited, model), ((flags == 0) & ~suited, LABEL_FREE)):
             if chosen.any():
                 part = found.select(chosen)
-                codes = _classify(part, by, tracks, output)
-                if not by.classifier:
+                codes, columns = _classify(part, by, tracks)
+                if model.classifier and not by.classifier:
+                    columns["note"] = arrays.texts(*model.reasons(part.windows.rate_hz, two_axes[chosen]))
+                output.add_animal_rows("activity", part.windows.animal, part.windows.start_us, columns)
+                if by.reads_gps or not by.classifier:
                     self.label_free_until_us[part.windows.animal] = part.windows.start_us + WINDOW_US
                 hours.add_windows(part.windows, codes, part.features, by, model.version, output)
         if output.with_features and three_axes.any():
             output.window_features = found.select(three_axes)
 
 
-def _classify(found: WindowFeatures, model: ActivityModel, tracks: Tracks, output: Output) -> Ints:
+def _classify(found: WindowFeatures, model: ActivityModel, tracks: Tracks) -> tuple[Ints, dict[str, Any]]:
+    """The windows' classes, and the columns of their rows."""
     windows, features, context = found
     if model.classifier:
         codes, confidence = model.classifier.predict(features, context)
     else:
         speed_m_s = tracks.recent_speed_m_s(windows.animal, windows.start_us + WINDOW_US)
         codes, confidence = label_free_states(features, context, speed_m_s)
-    columns = {
+    return codes, {
         "activity": arrays.texts(codes, model.classes),
         "confidence": confidence,
         "model": arrays.same_text(model.version, len(codes)),
         "rate_hz": windows.rate_hz,
     }
-    output.add_animal_rows("activity", windows.animal, windows.start_us, columns)
-    return codes
 
 
 def _report(output: Output, animal: Ints, time_us: Ints | pa.ChunkedArray, flags: Flags) -> None:

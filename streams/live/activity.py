@@ -6,10 +6,14 @@ from herdstream.streams.activity_model import ActivityModel
 
 
 def load(version: Version) -> ActivityModel:
-    description = version.description
+    classifier = Classifier.from_arrays(version.arrays)
+    lowest_hz, highest_hz = map(float, version.description["rates_hz"])
     return ActivityModel(
         version.name,
-        Classifier.from_arrays(version.arrays),
-        description["simulated"],
-        tuple(description["rates_hz"]),
+        classifier,
+        version.description["simulated"],
+        (lowest_hz, highest_hz),
+        classifier.span,
+        reads_gps=classifier.with_gps is not None,
+        least_rate_hz=float(version.description.get("least_rate_hz", 0)),
     )

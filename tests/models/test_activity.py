@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -7,7 +8,9 @@ from scipy.spatial.transform import Rotation
 
 from herdstream.models.activity import STATES, Classifier, label_free_states
 from herdstream.models.activity_features import CONTEXT_NAMES, FEATURE_NAMES
-from herdstream.models.activity_fitting import fit_classifier
+from herdstream.models.activity_fitting import DEFAULTS, fit_classifier
+from herdstream.models.activity_inputs import window_inputs
+from herdstream.models.activity_names import class_name, pair_by_posture
 from support.collar_signals import as_one_run, nodding
 
 CLASSES = ("chewing", "lying", "standing", "walking")
@@ -47,14 +50,14 @@ def day(seed, each):
     return np.vstack(bouts), np.repeat(np.arange(4), each)
 
 
-def fit(windows, codes):
-    rows = np.arange(len(codes))
-    return fit_classifier(*as_one_run(windows), CLASSES, codes, rows % 3, rows, seed=0)
+def fit(windows, codes, learner="logistic", classes=CLASSES):
+    rows, settings = np.arange(len(codes)), replace(DEFAULTS[learner], examples=2000)
+    return fit_classifier(window_inputs(*as_one_run(windows)), classes, codes, rows % 3, rows, 0, settings)
 
 
-@pytest.fixture(scope="module")
-def classifier():
-    return fit(*day(0, 300)).classifier
+@pytest.fixture(scope="module", params=DEFAULTS)
+def classifier(request):
+    return fit(*day(0, 300), request.param).classifier
 
 
 def test_rhythm_and_tilt_both_tell_classes_apart(classifier):
@@ -101,8 +104,14 @@ def test_a_prediction_does_not_depend_on_its_batch(classifier):
     np.testing.assert_allclose(np.concatenate(pieces), confidence, atol=1e-3)
 
 
-def test_a_saved_model_predicts_the_same_without_scikit_learn_or_pickle(classifier, tmp_path):
-    features, context = as_one_run(day(7, 10)[0])
+def test_a_saved_model_predicts_the_same(classifier):
+    windows = as_one_run(day(7, 10)[0])
+    again = Classifier.from_arrays(classifier.to_arrays())
+    np.testing.assert_array_equal(again.predict(*windows), classifier.predict(*windows))
+
+
+def test_a_saved_model_needs_neither_scikit_learn_nor_pickle(tmp_path):
+    classifier, (features, context) = fit(*day(0, 50), "svm").classifier, as_one_run(day(7, 10)[0])
     np.savez(tmp_path / "model.npz", **classifier.to_arrays())
     np.savez(tmp_path / "windows.npz", features=features, context=context)
     script = (
@@ -126,9 +135,12 @@ def test_a_saved_model_predicts_the_same_without_scikit_learn_or_pickle(classifi
         ("inputs", lambda names: names[::-1], "other features"),
         ("format", lambda number: number + 1, "other features"),
         ("classes", lambda names: names[[0, 0, 1, 2]], "distinct names"),
-        ("weights", lambda weights: weights[1:], "weights has shape"),
+        ("projection", lambda projection: projection[:, 1:], "has shape|does not fit"),
+        ("pairs", lambda pairs: pairs + 1, "do not name its classes"),
+        ("pairs", lambda pairs: pairs | [0, 1], "lacks the array"),
+        ("span", lambda span: span + 1, "window length"),
         ("centre", lambda centre: centre * np.nan, "not finite"),
-        ("tilts", None, "lacks the arrays tilts"),
+        ("tilts", None, "lacks the array tilts"),
     ],
 )
 def test_a_damaged_or_outdated_model_is_refused(classifier, name, damage, cause):
@@ -138,3 +150,34 @@ def test_a_damaged_or_outdated_model_is_refused(classifier, name, damage, cause)
         arrays[name] = damage(sound)
     with pytest.raises(ValueError, match=cause):
         Classifier.from_arrays(arrays)
+
+
+@pytest.mark.parametrize(
+    ("classes", "pairs"),
+    [
+        ("grazing,resting,ruminating", [[0, 0], [1, 2]]),
+        ("lying_idle,lying_ruminating,Standing,standing while ruminating,walk", [[0, 1], [2, 3], [4, 4]]),
+        ("graze,lying down,ruminating (lying)", [[0, 0], [1, 2]]),
+        ("lying,ruminating,standing", [[0, 0], [1, 1], [2, 2]]),  # In which posture is not said.
+        ("resting,ruminating", [[0, 0], [1, 1]]),
+    ],
+)
+def test_rumination_is_paired_with_its_posture(classes, pairs):
+    assert pair_by_posture(tuple(classes.split(","))).tolist() == pairs
+
+
+def test_only_rumination_has_rumin_in_its_name():
+    labels = ["lying, not ruminating", "non-ruminating", "standing chewing cud", "cuddling"]
+    assert list(map(class_name, labels)) == ["lying", "other", "standing ruminating", "cuddling"]
+
+
+@pytest.mark.parametrize("learner", DEFAULTS)
+def test_the_second_stage_finds_rumination_in_either_posture(learner):
+    classes = ("lying", "lying ruminating", "standing", "standing ruminating", "walking")
+    motions = [(0, 0, ON_ITS_SIDE), (1.3, 0.15, ON_ITS_SIDE), (0, 0), (1.3, 0.15), (2, 1)]
+    rng, codes = np.random.default_rng(8), np.repeat(np.arange(5), 200)
+    seen, new = (np.vstack([nodding(rng, 200, *motion) for motion in motions]) for _ in range(2))
+    classifier = Classifier.from_arrays(fit(seen, codes, learner, classes).classifier.to_arrays())
+    assert classifier.plain.pairs.tolist() == [[0, 1], [2, 3], [4, 4]]
+    predicted, _ = classifier.predict(*as_one_run(new))
+    assert all((predicted[codes == code] == code).mean() > 0.85 for code in range(5))

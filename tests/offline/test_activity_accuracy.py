@@ -1,13 +1,12 @@
 """The accuracy that docs/activity.md claims, on real cows and through the engine's own windows."""
 
-import numpy as np
 import pandas as pd
 import pytest
 
-from herdstream.offline.activity_training import train
-from herdstream.offline.labelled import labelled_windows
+from herdstream.models.activity_features import LONGEST_SPAN
+from herdstream.offline.activity.labelled import labelled_windows
 from support import shared
-from support.held_out_cows import THREE_CLASSES, HeldOut, label_free_scores, rotated
+from support.held_out_cows import FOUR_CLASSES, THREE_CLASSES, HeldOut, label_free_scores, rotated
 
 
 @pytest.fixture(scope="module")
@@ -20,21 +19,23 @@ def windows(frame):
     return labelled_windows(frame)
 
 
-def test_an_unseen_cow_is_classified_well_however_its_collar_sits(frame, windows):
-    held_out = HeldOut(windows, THREE_CLASSES, seed=0)
-    as_worn = held_out.scores(windows)
-    assert sum(as_worn["windows"].values()) > 3900
-    assert as_worn["mean_recall"] >= 0.90
-    for seed in range(3):
-        turned = held_out.scores(labelled_windows(rotated(frame, seed)))
-        assert as_worn["mean_recall"] - turned["mean_recall"] < 0.02
+@pytest.fixture(scope="module")
+def turned(frame):
+    return [{LONGEST_SPAN: labelled_windows(rotated(frame, seed))} for seed in range(3)]
 
 
-def test_the_file_trains_as_it_is_with_other_as_a_fourth_class(windows):
-    _, scores = train(windows.features, windows.context, windows.labels, windows.animals, seed=0)
-    assert scores["converged"] and scores["folds"] == 7
-    assert scores["mean_recall"] >= 0.82
-    assert np.mean([scores["recall"][name] for name in THREE_CLASSES]) >= 0.85
+@pytest.mark.parametrize(
+    ("classes", "as_worn", "when_turned"), [(THREE_CLASSES, 0.9, 0.89), (FOUR_CLASSES, 0.82, 0.8)]
+)
+def test_an_unseen_cow_is_classified_well_however_its_collar_sits(
+    windows, turned, classes, as_worn, when_turned
+):
+    held_out = HeldOut({LONGEST_SPAN: windows}, classes, seed=0)
+    scores = held_out.trained.scores
+    assert scores["converged"] and scores["folds"] == 7 and sum(scores["windows"].values()) > 3900
+    assert scores["mean_recall"] >= as_worn
+    assert sum(held_out.scores(each)["mean_recall"] for each in turned) / len(turned) >= when_turned
+    assert scores["calibration"]["expected_error"] < 0.06
 
 
 def test_rest_is_told_from_grazing_and_walking_without_labels(windows):

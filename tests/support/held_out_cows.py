@@ -4,11 +4,15 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from herdstream.models.activity import STATES, label_free_states
-from herdstream.models.activity_fitting import fit_classifier, group_folds
-from herdstream.offline.activity_training import recall_scores
+from herdstream.models.activity_features import CONTEXT_NAMES, FEATURE_NAMES
+from herdstream.models.activity_inputs import MOTION_NAMES
+from herdstream.models.confusion import confusion_matrix, confusion_scores
+from herdstream.offline.activity.cases import Cases
+from herdstream.offline.activity.training import train
 
 AXES = ["acc_x", "acc_y", "acc_z"]
 THREE_CLASSES = ("grazing", "resting", "walking")
+FOUR_CLASSES = ("grazing", "other", "resting", "walking")
 
 
 def rotated(frame, seed):
@@ -19,39 +23,41 @@ def rotated(frame, seed):
 
 
 class HeldOut:
-    """For each cow, a classifier fitted to the other cows' windows of `classes`."""
+    """What `fit activity` makes of windows by span, with the model that each cow was left out of."""
 
-    def __init__(self, windows, classes, seed):
-        self.classes, self.by_cow = classes, {}
-        kept, codes = self._coded(windows)
-        cows, groups = np.unique(windows.animals[kept], return_inverse=True)
-        for fit_rows, test_rows in group_folds(groups):
-            fit = fit_classifier(
-                windows.features[kept], windows.context[kept], classes, codes, groups, fit_rows, seed
-            )
-            assert fit.classifier.classes == classes
-            self.by_cow[cows[groups[test_rows[0]]]] = fit.classifier
-        assert len(self.by_cow) == len(cows)
+    def __init__(self, by_span, classes, seed, learners=("logistic",), searching=False):
+        windows = next(iter(by_span.values()))
+        kept = np.isin(windows.labels, classes)
+        inputs = {span: each.inputs[kept] for span, each in by_span.items()}
+        self.classes, animals = classes, windows.animals[kept]
+        self.trained = train(
+            Cases.of(inputs, windows.labels[kept], animals), seed, learners, searching=searching
+        )
+        self.by_cow = {animals[rows[0]]: fit.classifier for rows, fit in self.trained.fold_fits}
+        assert len(self.by_cow) == len(set(animals))
 
-    def _coded(self, windows):
-        kept = np.isin(windows.labels, self.classes)
-        return kept, np.array([self.classes.index(label) for label in windows.labels[kept]])
-
-    def scores(self, windows):
-        kept, codes = self._coded(windows)
-        predicted, confidence = np.empty(len(kept), np.int64), np.empty(len(kept))
+    def scores(self, by_span):
+        """On other windows of the same cows."""
+        confusion = 0
         for cow, classifier in self.by_cow.items():
-            own = windows.animals == cow
-            predicted[own], confidence[own] = classifier.predict(windows.features[own], windows.context[own])
-        return recall_scores(self.classes, codes, predicted[kept]) | {
-            "accuracy": (codes == predicted[kept]).mean(),
-            "mean_confidence": confidence[kept].mean(),
-        }
+            assert classifier.classes == self.classes
+            windows = by_span[classifier.span]
+            own = windows.at((windows.animals == cow) & np.isin(windows.labels, self.classes))
+            codes = np.array([self.classes.index(label) for label in own.labels])
+            confusion += confusion_matrix(codes, classifier.predict_inputs(own.inputs)[0], len(self.classes))
+        return confusion_scores(self.classes, confusion)
+
+
+def widened(windows, names):
+    """The windows' inputs under `names`, with 0 for any that the classifier does not read."""
+    columns = [windows.inputs[:, MOTION_NAMES.index(name)] if name in MOTION_NAMES else 0 for name in names]
+    return np.column_stack(np.broadcast_arrays(*columns)).astype(np.float32)
 
 
 def label_free_scores(windows):
     """`resting` against grazing and walking, with no GPS."""
-    kept = np.isin(windows.labels, THREE_CLASSES)
-    states, _ = label_free_states(windows.features[kept], windows.context[kept], np.full(kept.sum(), np.nan))
-    truth, found = windows.labels[kept] == "resting", states == STATES.index("resting")
-    return recall_scores(("moving", "resting"), truth.astype(int), found.astype(int))
+    windows = windows.at(np.isin(windows.labels, THREE_CLASSES))
+    no_speed = np.full(len(windows.labels), np.nan)
+    states, _ = label_free_states(widened(windows, FEATURE_NAMES), widened(windows, CONTEXT_NAMES), no_speed)
+    truth, found = windows.labels == "resting", states == STATES.index("resting")
+    return confusion_scores(("moving", "resting"), confusion_matrix(truth.astype(int), found.astype(int), 2))

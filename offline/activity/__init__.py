@@ -1,0 +1,1 @@
+"""Fitting an activity classifier: its labels, its windows, its search and scores, and its report."""

@@ -1,0 +1,275 @@
+"""The job that fits an activity classifier and writes it to the registry."""
+
+import contextlib
+import logging
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from herdstream.models.activity_features import LONGEST_SPAN
+from herdstream.models.activity_inputs import FIX_INTERVAL
+from herdstream.models.activity_stages import LEARNERS
+from herdstream.models.kernel import Floats
+from herdstream.models.units import END_US, HOUR_US, SECOND_US
+from herdstream.offline.activity.cases import Cases
+from herdstream.offline.activity.labelled import has_samples, labelled_spans, sample_windows
+from herdstream.offline.activity.report import activity_report
+from herdstream.offline.activity.sample import LabelledWindows, Sample, class_keys
+from herdstream.offline.activity.search import SPANS
+from herdstream.offline.activity.timeline import Timeline, animal_key
+from herdstream.offline.activity.training import Trained, train
+from herdstream.offline.jobs.finish import Folder, Result, check_out, finish_fit
+from herdstream.offline.jobs.inputs import Inputs, Source, job_inputs
+from herdstream.offline.jobs.publishing import case_ids
+from herdstream.offline.jobs.settings import from_site
+from herdstream.records.checks import check_timezone
+from herdstream.records.errors import HerdstreamError, InputError
+from herdstream.records.fingerprints import content_hash
+from herdstream.records.labels import read_labels
+from herdstream.records.observation_sheet import Bout, read_sheet
+from herdstream.records.observations import SIMULATED_PREFIX
+from herdstream.records.read_options import ReadOptions
+from herdstream.records.registry import Arrays, Registry, Version
+from herdstream.records.side_tables import Table
+from herdstream.records.site import Site
+from herdstream.records.store import Store
+from herdstream.streams import importing
+from herdstream.streams.activity_model import least_rate_hz
+from herdstream.streams.cores import ONE_CORE, Cores
+from herdstream.streams.live.activity import load
+from herdstream.streams.progress import OnProgress, no_progress
+
+log = logging.getLogger(__name__)
+
+# Windows that a version keeps, so that another can be scored beside it.
+KEPT_CASES = 6_000
+
+
+@dataclass(frozen=True)
+class Options:
+    model: str | None = None
+    window_s: int | None = None
+    search: bool = False
+    split: str | None = None
+    gps: bool = True
+    labels_timezone: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.model not in (None, *LEARNERS):
+            raise InputError(f"model must be one of {', '.join(LEARNERS)}, not {self.model!r}")
+        if self.window_s not in (None, *range(3, 3 * LONGEST_SPAN + 1, 3)):
+            raise InputError(
+                f"the window must be a multiple of 3 s up to {3 * LONGEST_SPAN} s, not {self.window_s!r}"
+            )
+        if self.split not in (None, "animal", "hour"):
+            raise InputError(f"split must be animal or hour, not {self.split!r}")
+        if self.labels_timezone is not None:
+            check_timezone(self.labels_timezone, "--labels-timezone")
+
+    @property
+    def spans(self) -> tuple[int, ...]:
+        return (int(self.window_s) // 3,) if self.window_s else SPANS if self.search else (LONGEST_SPAN,)
+
+
+@dataclass(frozen=True)
+class _Scheduled(Options):
+    labels: Path | None = None
+    seed: int = 0
+
+
+def refit(data: Folder, site: Site, settings: dict[str, Any], publish: bool) -> Result:
+    given = asdict(from_site(_Scheduled, "activity", settings, site))
+    labels, seed = given.pop("labels"), given.pop("seed")
+    # One core, so as to leave the others to the service.
+    return fit_activity([], data, ReadOptions(site), labels, Options(**given), publish=publish, seed=seed)
+
+
+def fit_activity(
+    tables: "list[importing.Source]",
+    data: Folder,
+    reading: ReadOptions,
+    sheet: Table | None,
+    options: Options,
+    *,
+    publish: bool,
+    seed: int,
+    out: Folder | None = None,
+    cores: Cores = ONE_CORE,
+    on_progress: OnProgress = no_progress,
+) -> Result:
+    check_out(out)
+    with job_inputs(tables, data, reading, on_progress) as inputs:
+        of_sheet = replace(reading, timezone=options.labels_timezone or reading.timezone)
+        timeline, sources, notes = _given_labels(inputs, sheet, of_sheet)
+        where = labelled_spans(inputs.snapshot, timeline)
+        gps = options.gps and bool(inputs.snapshot.archive_pieces(None, ["fixes"]))
+        by_span = {}
+        for span in dict.fromkeys([*options.spans, *_active_spans(data)]):
+            sample = sample_windows(
+                inputs.snapshot, where, timeline, span, gps=gps, on_progress=on_progress, cores=cores
+            )
+            if not sample.counts:
+                raise _no_windows(inputs, timeline, sample)
+            windows = sample.windows()
+            by_span[span] = windows.inputs
+    split = options.split or ("animal" if len(sample.animals) > 1 else "hour")
+    cases = Cases.of(
+        by_span,
+        windows.labels,
+        windows.animals if split == "animal" else windows.time_us // HOUR_US,
+        windows.weights,
+    )
+    _check_groups(len(cases.group_names), split, options)
+    learners = [options.model] if options.model else list(LEARNERS)
+    trained = train(cases, seed, learners, options.spans, searching=options.search, on_progress=on_progress)
+    notes += _doubts(
+        timeline, sample, trained, split, gps and not np.isnan(windows.inputs[:, FIX_INTERVAL]).all()
+    )
+    for note in notes:
+        log.warning("%s", note)
+    rates_hz = [round(float(rate_hz), 1) for rate_hz in np.quantile(windows.rate_hz, [0.05, 0.95])]
+    summary = trained.scores | {
+        "score": f"mean recall {trained.scores['mean_recall']:.3f}",
+        "held_out": split,
+        "first_time": _time(sample.first_us),
+        "last_time": _time(sample.last_us),
+        "animals": len(sample.animals),
+        "rates_hz": rates_hz,
+        "least_rate_hz": least_rate_hz(rates_hz[0]),
+        "notes": notes,
+    }
+    settings = asdict(options) | {"labels": None if sheet is None else sources[0].name}
+    simulated = any(herd.startswith(SIMULATED_PREFIX) for herd in sample.herds)
+    return finish_fit(
+        "activity",
+        summary,
+        activity_report(summary, cases, windows, trained),
+        inputs.provenance(settings, seed, *sources)._replace(simulated=simulated),
+        trained.classifier.to_arrays(),
+        _held_out(cases, windows, trained),
+        data=data,
+        out=out,
+        publish=publish,
+    )
+
+
+def _time(time_us: int) -> str:
+    return str(np.datetime_as_string(np.datetime64(time_us, "us"), "s", "UTC"))
+
+
+def _given_labels(
+    inputs: Inputs, sheet: Table | None, reading: ReadOptions
+) -> tuple[Timeline, list[Source], list[str]]:
+    """Those of a sheet and, for the archive, those of the dashboard. Also their sources, and notes on them."""
+    seen, marked, sources, notes = [], [], [], []
+    if sheet is not None:
+        name, seen, notes = read_sheet(sheet, reading, partial(has_samples, inputs.snapshot))
+        sources, notes = [Source.of(sheet)], [f"{name}: {note}" for note in notes]
+    if inputs.from_archive:
+        labels = read_labels(inputs.snapshot.store)
+        marked = [Bout(each.animal_id, each.start_us, each.end_us, each.activity) for each in labels]
+        sources += [Source("dashboard labels", content_hash(pd.DataFrame(marked)))] if marked else []
+    return Timeline(seen, marked), sources, notes
+
+
+def _active_spans(data: Folder) -> list[int]:
+    """The active version can be compared with the new one only on inputs over its own span."""
+    with contextlib.suppress(HerdstreamError, KeyError, ValueError):
+        registry = Registry(Store(data, create=False))
+        return [load(registry.load(registry.active()["activity"])).span]
+    return []
+
+
+def _no_windows(inputs: Inputs, timeline: Timeline, sample: Sample) -> InputError:
+    groups = [piece.group for piece in inputs.snapshot.archive_pieces(None, ["samples"])]
+    if not timeline.bouts or not groups:
+        return InputError(
+            "there are no labelled windows: training needs acc_x, acc_y and acc_z in m/s² at 5 Hz or more, and "
+            "labels that last 3 s or longer, from a column activity, from --labels or from the dashboard"
+        )
+    bouts = timeline.bouts
+    first_us, last_us = min(group.first_us for group in groups), max(group.last_us for group in groups)
+    collars = f" from {_time(first_us)} to {_time(last_us)}" if -END_US < first_us <= last_us < END_US else ""
+    if sample.animals_met:
+        collars += f", and around the labels' times is of {_some(sample.animals_met)}"
+    return InputError(
+        f"no label covers 3 s of acceleration. The labels are of {_some({bout.animal_id for bout in bouts})}, from "
+        f"{_time(min(bout.start_us for bout in bouts))} to {_time(max(bout.end_us for bout in bouts))}. "
+        f"The acceleration runs{collars}. Check the ids, and the time zone (--labels-timezone)"
+    )
+
+
+def _some(names: set[str]) -> str:
+    return ", ".join(map(repr, sorted(names)[:8])) + ", …" * (len(names) > 8)
+
+
+def _check_groups(groups: int, split: str, options: Options) -> None:
+    other = "animal" if split == "hour" else "hour"
+    if groups < 2:
+        raise InputError(
+            f"all labelled windows come from one {split}, so none can be held out to score the model: "
+            "label a second animal or hour" + f", or split by {other}" * bool(options.split)
+        )
+    if groups < 3 and options.search:
+        raise InputError(
+            f"a search needs three {split}s or more, and there are two: label more, or split by {other}"
+        )
+
+
+def _doubts(timeline: Timeline, sample: Sample, trained: Trained, split: str, has_gps: bool) -> list[str]:
+    """What the user should look into before trusting the model."""
+    notes, scores, met = [], trained.scores, set(map(animal_key, sample.animals))
+    if unmet := {bout.animal_id for bout in timeline.bouts if animal_key(bout.animal_id) not in met}:
+        notes.append(f"The labels of {_some(unmet)} cover no acceleration. Check their ids and times.")
+    if lone := set(scores["classes_in_one_group"]):
+        notes.append(f"Only one {split} shows {_some(lone)}, so its held-out recall is 0. Is it misspelt?")
+    if has_gps and not scores["gps"]:
+        notes.append("GPS is not used, as some class has too few windows with a fix every 90 s or less.")
+    if scores["kappa"] < 0.2:
+        advice = " Check the labels' time zone and the collars' clocks." * bool(timeline.bouts)
+        notes.append(f"On held-out {split}s the model is hardly better than guessing.{advice}")
+    return notes
+
+
+def _held_out(cases: Cases, windows: LabelledWindows, trained: Trained) -> Arrays:
+    """The loss is 1 for a wrong class, and weights make its mean 1 − mean recall."""
+    # A window whose label has been corrected is another case.
+    case = case_ids(windows.animals + "\n" + windows.labels, windows.time_us)
+    rank = pd.Series(case).groupby(cases.codes).rank(method="first").to_numpy()
+    kept = rank <= KEPT_CASES // len(cases.classes)
+    codes = cases.codes[kept]
+    return {f"inputs_{span}": inputs[kept] for span, inputs in cases.inputs.items()} | {
+        "case": case[kept],
+        "trained": case[~kept],
+        "loss": (trained.predicted[kept] != codes).astype(float),
+        "weight": 1 / np.bincount(codes)[codes],
+        "classes": np.array(cases.classes),
+        "codes": codes,
+        "rate_hz": windows.rate_hz[kept],
+        "time_us": windows.time_us[kept],
+    }
+
+
+def held_out_loss(version: Version, held_out: Arrays) -> Floats:
+    model = load(version)
+    assert model.classifier is not None
+    if (inputs := held_out.get(f"inputs_{model.span}")) is None:
+        return np.full(len(held_out["case"]), np.nan)
+    keys = class_keys(np.array([*model.classes, *held_out["classes"].tolist()], object))[0]
+    called, true = (
+        keys[model.classifier.predict_inputs(inputs)[0]],
+        keys[len(model.classes) + held_out["codes"]],
+    )
+    fair = model.suits(held_out["rate_hz"])
+    if version.arrays["format"] == 1:
+        # Such a version did not note the windows that it learnt, so any in its span of time may be among them.
+        first_s, last_s = (
+            pd.Timestamp(version.description[key]).timestamp() for key in ("first_time", "last_time")
+        )
+        time_s = held_out["time_us"] // SECOND_US
+        fair &= (time_s < first_s) | (time_s > last_s)
+    return np.where(fair, called != true, np.nan)

@@ -1,4 +1,4 @@
-"""The part of a site that results depend on: herds, animals, deployments, species and paddocks.
+"""The part of a site that results depend on: herds, animals, deployments, species, paddocks and alerts.
 
 It is stored with the data, in a commit, and holds no secret.
 """
@@ -11,6 +11,7 @@ from typing import Any
 
 import msgspec
 
+from herdstream.records.site_alerts import Alerts
 from herdstream.records.species import Traits
 
 OPEN_START_US, OPEN_END_US = -(2**63), 2**63 - 1
@@ -53,6 +54,9 @@ class Roster(msgspec.Struct, frozen=True, omit_defaults=True):
     timezone: str | None = None
     # By herd, the minutes after local midnight at which milking starts, in order.
     milking_min: dict[str, tuple[int, ...]] = {}
+    # No other result depends on these two, so a change in them recomputes nothing.
+    alerts: Alerts | None = None
+    zones: dict[str, dict[str, Any]] = {}
 
 
 def device_key(device: str) -> str:

@@ -4,7 +4,7 @@ import json
 from collections import defaultdict
 from datetime import UTC, date, datetime, time, timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 from zoneinfo import ZoneInfo
 
 import msgspec
@@ -12,6 +12,7 @@ import msgspec
 from herdstream.records.checks import check_id, minute_of_day
 from herdstream.records.errors import InputError
 from herdstream.records.roster import Animal, Deployment, Roster, device_key, end_at_reuse, find_overlap
+from herdstream.records.site_alerts import Alerts
 from herdstream.records.species import Traits, plain_species, usual_traits
 
 if TYPE_CHECKING:
@@ -27,12 +28,19 @@ def build_roster(site: "Site") -> Roster:
             for each in _reference(site.folder / site.movebank_reference)
             if device_key(each.device) not in own
         ]
+    paddocks = _places(site.folder / site.paddocks, "paddock") if site.paddocks else {}
+    zones = _places(site.folder / site.alerts.zones, "zone") if site.alerts.zones else {}
+    if shared := [name for name in zones if paddocks.get(name, zones[name]) != zones[name]]:
+        raise InputError(f"alerts.zones: a paddock is also named {shared[0]!r}; rename one of them")
+    site.alerts.check(paddocks | zones)
     return Roster(
         animals=_animals(site),
         herd_species={name: herd.species for name, herd in site.herds.items() if herd.species},
         species={plain_species(name): _traits(name, entry) for name, entry in site.species.items()},
         deployments=tuple(deployments),
-        paddocks=_paddocks(site.folder / site.paddocks) if site.paddocks else {},
+        paddocks=paddocks,
+        alerts=None if site.alerts == Alerts() else site.alerts,
+        zones=zones,
         timezone=site.timezone,
         milking_min={
             name: tuple(sorted({minute_of_day(each, f"herds.{name}.milking") for each in herd.milking}))
@@ -148,9 +156,11 @@ def _time_us(value: Any, key: str, site: "Site") -> int:
     return (when - datetime(1970, 1, 1, tzinfo=UTC)) // timedelta(microseconds=1)
 
 
-def _paddocks(path: Path) -> dict[str, dict[str, Any]]:
+def _places(path: Path, kind: Literal["paddock", "zone"]) -> dict[str, dict[str, Any]]:
+    """GeoJSON geometries by name. A zone may also be a line or a point."""
     import shapely
 
+    setting = "paddocks" if kind == "paddock" else "alerts.zones"
     try:
         document = json.loads(path.read_bytes())
         features = document["features"] if document["type"] == "FeatureCollection" else [document]
@@ -159,26 +169,29 @@ def _paddocks(path: Path) -> dict[str, dict[str, Any]]:
             for each in features
         ]
     except OSError as error:
-        raise InputError(f"paddocks: {path}: {error.strerror}") from None
+        raise InputError(f"{setting}: {path}: {error.strerror}") from None
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
-        raise InputError(f"paddocks: {path} is not a GeoJSON FeatureCollection ({error!r})") from None
-    paddocks = {}
+        raise InputError(f"{setting}: {path} is not a GeoJSON FeatureCollection ({error!r})") from None
+    places = {}
     for place, (properties, geometry) in enumerate(described, 1):
-        key = f"paddocks: {path}, feature {place}"
-        names = [properties[name] for name in ("name", "paddock", "id") if properties.get(name) is not None]
+        key = f"{setting}: {path}, feature {place}"
+        names = [properties[name] for name in ("name", kind, "id") if properties.get(name) is not None]
         if not names:
             raise InputError(f"{key}: it needs a property name")
         name = _id(str(names[0]).strip(), key)
         shape = shapely.from_geojson(json.dumps(geometry), on_invalid="ignore")
-        if shape is None or shape.is_empty or shape.geom_type not in ("Polygon", "MultiPolygon"):
-            raise InputError(f"{key} ({name}): it must be a Polygon or MultiPolygon with closed rings")
+        if shape is None or shape.is_empty or (kind == "paddock" and "Polygon" not in shape.geom_type):
+            others = "" if kind == "paddock" else ", or a line or a point"
+            raise InputError(
+                f"{key} ({name}): it must be a Polygon or MultiPolygon with closed rings{others}"
+            )
         if not shapely.box(-180, -90, 180, 90).covers(shape.envelope):
             raise InputError(
                 f"{key} ({name}): its coordinates must be longitude and latitude; export it in WGS 84"
             )
         if not shape.is_valid:
             raise InputError(f"{key} ({name}): its outline is not valid: {shapely.is_valid_reason(shape)}")
-        if name in paddocks:
-            raise InputError(f"{key}: another paddock is named {name!r}")
-        paddocks[name] = geometry
-    return paddocks
+        if name in places:
+            raise InputError(f"{key}: another {kind} is named {name!r}")
+        places[name] = geometry
+    return places

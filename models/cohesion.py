@@ -1,0 +1,58 @@
+"""How far an animal is from the others, and how far two parts of a herd are from each other.
+
+Points are [animal, instant, 3], in metres, with NaN where an animal's position is not known.
+"""
+
+import numpy as np
+
+from herdstream.models.baselines import median
+from herdstream.models.kernel import Floats, Ints
+
+# Further than any two points on Earth, so that one tree can hold every instant apart.
+_BETWEEN_INSTANTS_M = 1e8
+MIN_PART_SHARE = 0.15
+
+
+def few(animals: Ints) -> Ints:
+    """So many away from the rest are strays, and more are a part of the herd."""
+    return np.clip(np.ceil(MIN_PART_SHARE * animals).astype(np.int64) - 1, 1, 5)
+
+
+def distance_to_company_m(points_m: Floats) -> Floats:
+    """To the nearest animal beyond the few that may have strayed with this one. It takes three animals."""
+    from scipy.spatial import cKDTree
+
+    known = ~np.isnan(points_m[..., 0])
+    known &= known.sum(axis=0) >= 3
+    found_m = np.full(known.shape, np.nan)
+    if known.any():
+        instant = np.nonzero(known)[1]
+        apart_m = np.column_stack([points_m[known], instant * _BETWEEN_INSTANTS_M])
+        rank = few(known.sum(axis=0))[instant]
+        distances_m, _ = cKDTree(apart_m, balanced_tree=False).query(apart_m, int(rank.max()) + 1)
+        found_m[known] = distances_m[np.arange(len(rank)), rank]
+    return found_m
+
+
+def widest_gap_m(points_m: Floats) -> tuple[Floats, Ints]:
+    """At each instant, the widest gap across the herd's long axis that has more than a few on either side.
+
+    Also gives the number on its smaller side. One animal in 25 may be in the gap.
+    """
+    offsets_m = (points_m - median(points_m, axis=0)).swapaxes(0, 1)
+    count, instant = np.sum(~np.isnan(offsets_m[..., 0]), axis=1), np.arange(len(offsets_m))
+    reach_m = np.linalg.norm(offsets_m, axis=2)
+    # A far stray would take the axis for itself.
+    most_m = np.sort(reach_m, axis=1)[instant, np.maximum(count - few(count) - 1, 0)]
+    reined_m = np.nan_to_num(
+        offsets_m * np.minimum(most_m[:, None] / np.maximum(reach_m, 1e-9), 1)[..., None]
+    )
+    axis = np.linalg.eigh(reined_m.swapaxes(1, 2) @ reined_m)[1][..., -1]
+    along_m = np.sort((offsets_m @ axis[..., None])[..., 0], axis=1)
+    low = np.arange(along_m.shape[1])
+    high = low + 1 + count[:, None] // 25
+    smaller = np.minimum(low + 1, count[:, None] - high)
+    gaps_m = np.take_along_axis(along_m, np.minimum(high, low[-1]), axis=1) - along_m
+    gaps_m = np.where(smaller > few(count)[:, None], gaps_m, -1)
+    widest = gaps_m.argmax(axis=1)
+    return np.where(gaps_m[instant, widest] >= 0, gaps_m[instant, widest], np.nan), smaller[instant, widest]

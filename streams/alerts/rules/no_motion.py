@@ -1,0 +1,12 @@
+"""An animal lay quiet and then stopped moving altogether."""
+
+from herdstream.models.kernel import Bools
+from herdstream.streams.alerts.motionless import MotionlessRule
+
+
+class NoMotion(MotionlessRule):
+    def fits(self, abrupt: Bools) -> Bools:
+        return ~abrupt
+
+    def words(self, name: str, span: str) -> str:
+        return f"{name} may be dead: its collar has felt no movement at all for {span}."

@@ -1,0 +1,125 @@
+"""Gaps in what is heard from collars, told apart into those of one collar and outages of many."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from herdstream.models.kernel import Floats, Ints
+from herdstream.models.spells import earlier_gaps
+from herdstream.models.units import DAY_US, END_US, HOUR_US
+from herdstream.streams.alerts.feeds import HEARD, TRACK
+from herdstream.streams.alerts.scene import Scene
+
+MIN_GAPS = 3
+LEAST_US, LEAST_FOR_ALL_US = 2 * HOUR_US, HOUR_US
+# Until a whole day has been seen, nobody knows whether a collar sleeps at night or loses GPS in a shed.
+FIRST_DAY_US = 6 * HOUR_US
+# Collars that stay silent after their outage has lasted this long have problems of their own.
+LONGEST_PARTIAL_US = 2 * DAY_US
+OUTAGE_SHARE, OUTAGE_COLLARS = 0.25, (3, 10)
+
+
+class Gaps(NamedTuple):
+    animal: Ints
+    start_us: Ints
+    # END_US while it lasts.
+    end_us: Ints
+    allowed_us: Ints
+
+
+class Outage(NamedTuple):
+    start_us: int
+    found_us: int
+    end_us: int
+    collars: int
+    # The gaps that it explains begin before this.
+    until_us: int
+
+
+def _allowed_us(rows: Ints, first: Ints, time_us: Ints, interval_us: Ints, least_us: int) -> Ints:
+    """Twice the longest ordinary gap, and three fixes more. The very longest may have been a fault."""
+    found = np.empty((len(rows), 4), np.int64)
+    earlier_gaps(rows, first, time_us, found)
+    longest_us, second_us, count, span_us = found.T
+    interval_us = np.where(interval_us > 0, interval_us, span_us // np.maximum(count, 1))
+    allowed_us = 2 * np.where(span_us < 3 * DAY_US, longest_us, second_us) + 3 * interval_us
+    allowed_us = np.maximum(allowed_us, np.where(span_us < DAY_US, FIRST_DAY_US, least_us))
+    return np.where(count >= MIN_GAPS, allowed_us, END_US // 2)
+
+
+def long_gaps(scene: Scene) -> Gaps:
+    """Those that have lasted half of what is allowed."""
+    heard, track, (after_us, until_us) = scene[HEARD], scene[TRACK], scene.clock_span_us
+    animal, time_us = heard.subject(), heard.time_us()
+    end_us = np.where(np.diff(animal, append=-1) == 0, np.roll(time_us, -1), END_US)
+    set_h = scene.cast.limit("silent_hours")
+    shortest_us = int(np.fmin.reduce(set_h * HOUR_US, initial=LEAST_US)) // 2
+    rows = np.flatnonzero(np.minimum(end_us, until_us) - time_us >= shortest_us)
+    rows = rows[end_us[rows] > after_us - LONGEST_PARTIAL_US]
+    animal, fixes = animal[rows], track.latest(animal[rows], time_us[rows])
+    interval_us = np.zeros(len(rows), np.int64)
+    interval_us[fixes >= 0] = track.intervals_us(fixes[fixes >= 0])
+    allowed_us = _allowed_us(rows, heard.first_rows(rows), time_us, interval_us, LEAST_US)
+    allowed_us = np.where(np.isnan(set_h[animal]), allowed_us, set_h[animal] * HOUR_US).astype(np.int64)
+    long = np.minimum(end_us[rows], until_us) - time_us[rows] >= allowed_us // 2
+    return Gaps(animal[long], time_us[rows[long]], end_us[rows[long]], allowed_us[long])
+
+
+def collars_heard(scene: Scene, after_us: Ints | int, until_us: Ints | int) -> Floats:
+    heard, animals = scene[HEARD], np.arange(len(scene.names))[:, None]
+    counts: Floats = np.sum(
+        heard.after(animals, until_us) > heard.after(animals, after_us), axis=0, dtype=float
+    )
+    return counts
+
+
+def _blackouts(scene: Scene) -> list[Outage]:
+    """Nothing at all is heard. That shows sooner than any one collar's silence."""
+    after_us, until_us = scene.clock_span_us
+    cells = np.unique(scene[HEARD].time_us() // HEARD.cell_us)
+    time_us = cells * HEARD.cell_us
+    end_us = np.append(time_us[1:], END_US)
+    set_h = scene.cast.main.limits.silent_hours
+    long = np.minimum(end_us, until_us) - time_us >= min(LEAST_FOR_ALL_US, (set_h or np.inf) * HOUR_US)
+    rows = np.flatnonzero(long & (end_us > after_us - 7 * DAY_US))
+    allowed_us = _allowed_us(rows, 0 * rows, time_us, 0 * rows, LEAST_FOR_ALL_US)
+    found_us = time_us[rows] + (round(set_h * HOUR_US) if set_h else allowed_us)
+    found = []
+    for row, at_us in zip(rows.tolist(), found_us.tolist(), strict=True):
+        start_us = int(time_us[row])
+        if at_us < end_us[row] and at_us <= until_us:
+            heard_until_us = start_us + HEARD.cell_us - 1
+            collars = int(collars_heard(scene, start_us - (at_us - start_us), heard_until_us)[0])
+            if collars > 1:
+                found.append(Outage(start_us, at_us, int(end_us[row]), collars, heard_until_us))
+    return found
+
+
+def silences(scene: Scene) -> tuple[list[Outage], Gaps]:
+    """The outages, and the collars' own gaps. Those count from the end of any outage that they began in."""
+    gaps, outages, until_us = long_gaps(scene), _blackouts(scene), scene.clock_span_us[1]
+    due_us = gaps.start_us + gaps.allowed_us
+
+    def put_off(outage: Outage) -> None:
+        covered = (gaps.start_us <= outage.until_us) & (due_us >= outage.found_us) & (due_us < END_US // 2)
+        later_us = min(outage.end_us, END_US // 2) + gaps.allowed_us[covered]
+        due_us[covered] = np.maximum(due_us[covered], later_us)
+
+    for outage in outages:
+        put_off(outage)
+    first_due_us = gaps.start_us + gaps.allowed_us
+    overdue = np.flatnonzero((due_us < gaps.end_us) & (due_us <= until_us))
+    for gap in overdue[np.argsort(due_us[overdue], kind="stable")].tolist():
+        if (at_us := int(due_us[gap])) != first_due_us[gap]:
+            continue
+        start_us, near_us = int(gaps.start_us[gap]), max(HOUR_US, int(gaps.allowed_us[gap]) // 2)
+        alike = (np.abs(gaps.start_us - start_us) <= near_us) & (gaps.end_us > at_us)
+        alike &= (gaps.start_us + gaps.allowed_us // 2 <= at_us) & (due_us == first_due_us)
+        if (collars := int(alike.sum())) >= OUTAGE_COLLARS[0] and collars >= min(
+            OUTAGE_SHARE * collars_heard(scene, start_us - 2 * near_us, at_us)[0], OUTAGE_COLLARS[1]
+        ):
+            end_us = min(int(np.sort(gaps.end_us[alike])[collars // 2]), at_us + LONGEST_PARTIAL_US)
+            outages.append(Outage(start_us, at_us, end_us, collars, start_us + near_us))
+            put_off(outages[-1])
+    overdue = (due_us < gaps.end_us) & (due_us <= until_us)
+    return outages, Gaps(*(each[overdue] for each in gaps._replace(allowed_us=due_us - gaps.start_us)))

@@ -13,7 +13,8 @@ from herdstream.models.correlation import STILL_M2_S
 from herdstream.models.correlation_sums import StepSums
 from herdstream.models.kernel import Floats, kernel
 
-LEAST_STEPS = 5  # On either side of a change.
+LEAST_STEPS_AFTER = 5
+LEAST_STEPS_BEFORE = 2  # So that a change is seen until it has all but left the window.
 THRESHOLD = 25.0  # On the scale of χ² with three degrees of freedom, for the best of some fifty places.
 LEAST_VARIANCE = 1e-4  # A polarisation that is all but constant does not make the slightest shift a change.
 MAX_PERSISTENCE = 0.95
@@ -55,7 +56,7 @@ def find_change(terms: Floats) -> int:
 def _find_cut(series: Floats, first: int, end: int) -> int:
     """The place that best divides the three series, if the difference is beyond doubt; else `first`."""
     steps = end - first
-    if steps < 2 * LEAST_STEPS:
+    if steps < 2 * LEAST_STEPS_AFTER:
         return first
     # Running sums of the values, of their squares and of the squared differences between neighbours.
     sums = np.zeros((3, 3, steps + 1))
@@ -67,7 +68,7 @@ def _find_cut(series: Floats, first: int, end: int) -> int:
             sums[1, each, step + 1] = sums[1, each, step] + value * value
             sums[2, each, step + 1] = sums[2, each, step] + jump * jump
     best_cut, best = first, THRESHOLD
-    for cut in range(LEAST_STEPS, steps - LEAST_STEPS + 1):
+    for cut in range(LEAST_STEPS_BEFORE, steps - LEAST_STEPS_AFTER + 1):
         evidence = _compare(sums, cut, 0, 2) + _compare(sums, cut, 2, 3)
         if evidence > best:
             best_cut, best = first + cut, evidence

@@ -11,6 +11,7 @@ from herdstream.models.kernel import Floats, kernel
 
 MAX_AUTOCORRELATION = 0.95
 MIN_EFFECTIVE_STEPS = 4.0
+CERTAIN_ERRORS = 3.0  # Reversals this many standard errors from none are taken at face value.
 MAX_GPS_ERROR_M = 10.0  # Per axis. Larger reversals are movement, such as keeping up with the herd.
 
 
@@ -125,7 +126,8 @@ def estimate_error_rate_m2_s(dependence: Dependence, steps: StepSums, step_s: fl
 
     An error of variance ε adds 2ε to a step's variance and −ε to its covariance with the next step.
     """
-    share = max(-2 * dependence.relative.shrink(1.0), 0.0)
+    relative = dependence.relative
+    share = max(-2 * (relative.value if relative.shrink(CERTAIN_ERRORS) else relative.shrink(1.0)), 0.0)
     return min(share * steps.relative_squares_m2_s / steps.relative_freedom, 2 * MAX_GPS_ERROR_M**2 / step_s)
 
 

@@ -41,12 +41,6 @@ class Partition(NamedTuple):
     def edges(self) -> list[int]:
         return [0, *self.cuts.tolist(), self.steps]
 
-    def cut_at(self, width: int) -> Ints:
-        """The cuts that another least width gives, all else being equal."""
-        if self.rows is not None:
-            return partition_search.cut_greedily(self.sums, self.rows, width)
-        return _place_cuts(self.sums, width, self.penalty, self.moved)[:, 0]
-
     def compute_gains(self) -> Floats:
         """By how much each cut lowers the AICc of the two segments beside it."""
         cost, sums = partition_search.compute_cost, self.sums
@@ -72,15 +66,16 @@ def partition_optimally(
 ) -> Partition:
     """The partition of least penalised AICc, for steps given as rows that begin with those of `StepSums`."""
     steps, moved = Steps.of(terms), None
+    is_moving = steps.squares_m2_s > STILL_M2_S
     sums, dispersion = _weigh(partition_weights.pull_in_outliers(steps), width)
-    if dispersion.relative > UNEVEN_PACE:
+    if dispersion.relative > UNEVEN_PACE and is_moving.sum() >= LEAST_WIDTH:
         # Otherwise every bout of rest would be a regime, though the indices were the same throughout.
-        moved = np.flatnonzero(steps.squares_m2_s > STILL_M2_S)
+        moved = np.flatnonzero(is_moving)
         steps = partition_weights.pull_in_outliers(Steps.of(terms[moved]))
         bouts = partition_search.cut_optimally(partition_search.accumulate(steps.score()), width - 1, 0.0)
         sums = _weigh(partition_weights.remove_pace(steps, bouts), width)[0]
     penalty = penalty_factor * math.log(len(terms))
-    places = _place_cuts(sums, width, penalty, moved)
+    places = _place_cuts(sums, partition_search.cut_optimally(sums, width - 1, penalty), width, moved)
     return Partition(places[:, 0], len(terms), width, sums, penalty, dispersion, places[:, 1:], moved=moved)
 
 
@@ -96,10 +91,17 @@ def list_widths(width: int) -> list[int]:
 
 
 def cut_at_other_widths(partition: Partition) -> dict[int, Ints]:
-    return {
-        width: partition.cuts if width == partition.width else partition.cut_at(width)
-        for width in list_widths(partition.width)
-    }
+    """The cuts that each of `list_widths` gives, all else being equal."""
+    sums, widths = partition.sums, list_widths(partition.width)
+    if partition.rows is not None:
+        return {width: partition_search.cut_greedily(sums, partition.rows, width) for width in widths}
+    found, cuts = {}, None
+    for width in widths:
+        # The best partition at a narrower width stays the best for as long as it is allowed.
+        if cuts is None or np.diff(cuts, prepend=0, append=len(sums) - 1).min() < width - 1:
+            cuts = partition_search.cut_optimally(sums, width - 1, partition.penalty)
+        found[width] = _place_cuts(sums, cuts, width, partition.moved)[:, 0]
+    return found | {partition.width: partition.cuts}
 
 
 def measure_stability(partition: Partition, by_width: dict[int, Ints]) -> list[Stability]:
@@ -123,8 +125,7 @@ def measure_stability(partition: Partition, by_width: dict[int, Ints]) -> list[S
     ]
 
 
-def _place_cuts(sums: Floats, width: int, penalty: float, moved: Ints | None) -> Ints:
-    cuts = partition_search.cut_optimally(sums, width - 1, penalty)
+def _place_cuts(sums: Floats, cuts: Ints, width: int, moved: Ints | None) -> Ints:
     places = partition_search.centre_cuts(sums, cuts, width - 1)
     return places if moved is None else moved[places]
 

@@ -15,6 +15,7 @@ from herdstream.models.partition import Partition
 from herdstream.models.partition_estimate import describe_segment
 from herdstream.models.series import Series
 from herdstream.models.units import SECOND_US
+from herdstream.offline.correlation.advice import advise
 from herdstream.offline.correlation.distances import Distances
 from herdstream.offline.correlation.settings import Settings, in_words
 from herdstream.records.errors import InputError
@@ -22,9 +23,7 @@ from herdstream.records.errors import InputError
 LEAST_STEPS = partitions.LEAST_WIDTH - 1
 MAX_STEPS = 3_000_000
 PROGRESS_MARKS = 2000
-NOTABLE_AUTOCORRELATION = 0.3
-NOTABLE_SHARE = 0.5
-IDS_LISTED = 10
+NOTABLE_GAP = 0.01  # Of the whole span.
 
 
 class Unfit(InputError):
@@ -39,6 +38,7 @@ class Analysis(NamedTuple):
     cuts: pd.DataFrame
     cuts_by_width: pd.DataFrame
     distances: pd.DataFrame
+    gaps: pd.DataFrame  # The long spells with no step.
 
 
 class _Steps(NamedTuple):
@@ -100,15 +100,8 @@ def analyse(
         "tracked_share": durations_s.sum() / (steps.ends_s[-1] - steps.starts_s[0]),
     }
     absent = sorted(set(fixes["animal_id"].unique()) - set(animal_ids[steps.took_part]))
-    return Analysis(
-        herd_id,
-        facts,
-        list(_advise(facts, segments, absent, is_greedy)),
-        segments,
-        cuts,
-        cuts_by_width,
-        by_period,
-    )
+    notes = list(advise(facts, segments, absent, is_greedy))
+    return Analysis(herd_id, facts, notes, segments, cuts, cuts_by_width, by_period, _find_gaps(steps))
 
 
 def _gather(fixes: pd.DataFrame) -> tuple[HerdTracks, np.ndarray[Any, Any]]:
@@ -140,7 +133,8 @@ def _measure(
     anchors_us, step_s = tracks.find_anchors_us(step_us), step_us / SECOND_US
     if len(anchors_us) > MAX_STEPS:
         raise Unfit(
-            f"it has more than {MAX_STEPS:,} steps of {in_words(step_s)}; give a longer --step, or --start and --end"
+            f"it has more than {MAX_STEPS:,} steps of {in_words(step_s)}; "
+            "give a longer --step, or --start and --end"
         )
     rows_s: list[float] = []
 
@@ -176,6 +170,12 @@ def _number_rows(rows_s: Floats, step_s: float) -> Ints:
     ).astype(np.int64)
 
 
+def _find_gaps(steps: _Steps) -> pd.DataFrame:
+    before_s, after_s = steps.ends_s[:-1], steps.starts_s[1:]
+    is_long = after_s - before_s > NOTABLE_GAP * (steps.ends_s[-1] - steps.starts_s[0])
+    return pd.DataFrame({"start": _as_times(before_s[is_long]), "end": _as_times(after_s[is_long])})
+
+
 def _as_times(times_s: Floats) -> pd.DatetimeIndex:
     return pd.to_datetime(np.round(times_s * SECOND_US).astype(np.int64), unit="us", utc=True).round("ms")
 
@@ -195,28 +195,3 @@ def _describe_cuts(partition: Partition, steps: _Steps) -> tuple[pd.DataFrame, p
     return cuts, pd.DataFrame(
         {"window": widths, "time": _as_times(steps.starts_s[np.concatenate(list(by_width.values()))])}
     )
-
-
-def _advise(
-    facts: dict[str, Any], segments: pd.DataFrame, absent: list[str], is_greedy: bool
-) -> Iterator[str]:
-    step = in_words(facts["step_s"])
-    if absent:
-        named = ", ".join(absent[:IDS_LISTED]) + ", …" * (len(absent) > IDS_LISTED)
-        yield f"Left out, as solitary or as sharing no step of {step} with another animal: {named}."
-    if facts["tracked_share"] < NOTABLE_SHARE:
-        yield f"Two or more animals were tracked together for {facts['tracked_share']:.0%} of the time from the first step to the last."
-    if facts["steps"] < 2 * (facts["window"] - 1):
-        yield f"{facts['steps']} steps are too few for two segments of {facts['window']} rows, so no change could be found."
-    if not facts["cuts_at_pace"]:
-        yield "The pace is uneven, so the cuts are at changes of drift or correlation, and not of pace alone."
-    if wild := segments["wild_steps"].sum():
-        yield f"Steps left out of the indices as wild, being over seven times a long step of their segment: {wild:,}."
-    autocorrelation = np.average(segments["autocorrelation"].fillna(0.0), weights=segments["steps"])
-    if abs(autocorrelation) > NOTABLE_AUTOCORRELATION:
-        allowed = (
-            "The greedy method does not allow for that: its cuts are too many and its bands too narrow"
-            if is_greedy
-            else "The cuts and the bands allow for that"
-        )
-        yield f"Steps of {step} are not independent (autocorrelation {autocorrelation:.2f}). {allowed}."

@@ -41,6 +41,8 @@ def draw_indices(analysis: Analysis, figure: "Figure") -> None:
     _draw_distance(panels[4], analysis, "daily_distance_m", "Travel, {} a day")
     for panel in panels:
         _draw_cuts(panel, analysis)
+        for gap in zip(_days(analysis.gaps["start"]), _days(analysis.gaps["end"]), strict=True):
+            panel.axvspan(*gap, facecolor="white", edgecolor="#dddddd", hatch="//", lw=0, zorder=2.2)
     _span_time(panels[-1], analysis)
     figure.align_ylabels(panels)
     keys = [Patch(color=colour, label=f"{model}: {words}") for model, (words, colour) in MODELS.items()]
@@ -68,6 +70,7 @@ def _draw_distance(panel: "Axes", analysis: Analysis, column: str, label: str) -
         color="black",
         lw=1,
         ms=2.5,
+        zorder=2.4,
     )
     panel.set(ylabel=label.format(unit), ylim=(0, 1.08 * metres.max() / per_unit or 1))
 

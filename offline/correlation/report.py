@@ -18,7 +18,8 @@ _READING = (
     "they follow each other if they are near enough to. Total is both. Indices compare only at equal steps."
 )
 _METHODS = {
-    "optimal": "The segments are the partition of least penalised AICc, with allowance for dependent steps and wild fixes.",
+    "optimal": "The segments are the partition of least penalised AICc, with allowance for dependent "
+    "steps and wild fixes.",
     "greedy": "The segments and their bands are corrMove's, from the rows at which every animal has a position. "
     "That method takes steps to be independent, and cuts about half of the series in which nothing changes.",
 }
@@ -48,7 +49,8 @@ def write_report(analyses: Sequence[Analysis], skipped: dict[str, str], settings
         "cuts",
         cuts,
         "The cuts. Stability is the share of the widths tried that give the cut, and it holds without a break from "
-        "the narrowest to the widest. Gain is the fall in AICc. The times low and high, where given, bound it at 95%."
+        "the narrowest to the widest. Gain is the fall in AICc. "
+        "An optimal cut's 95% interval runs from time_low to time_high."
         if len(cuts)
         else "There are no cuts.",
         shown=bool(len(cuts)),
@@ -72,7 +74,8 @@ def _add_herd(report: Report, analysis: Analysis, suffix: str) -> None:
     report.figure(
         f"indices{suffix}",
         partial(plots.draw_indices, analysis),
-        "The indices with their 95% bands, coloured by the segment's model. Below are the medians for each "
+        "The indices with their 95% bands, coloured by the segment's model; hatched where no two animals "
+        "were tracked. Below are the medians for each "
         f"{in_words(facts['distance_period_s'])} of the distance between two animals, and of the daily distance "
         f"that an animal covers in straight steps of {in_words(facts['step_s'])}.",
         size_in=(9, 8),

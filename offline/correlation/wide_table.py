@@ -31,7 +31,8 @@ def as_plain_table(table: Path | pd.DataFrame, herd: str | None) -> pd.DataFrame
     for animal, axes in pairs.items():
         if set(axes) not in ({"x", "y"}, {"lon", "lat"}):
             raise InputError(
-                f"{cells.attrs['name']}: the column {next(iter(axes.values()))} has no partner; each animal needs x and y, or lon and lat"
+                f"{cells.attrs['name']}: the column {next(iter(axes.values()))} has no partner; "
+                "each animal needs x and y, or lon and lat"
             )
         position = {axis: side_numbers(cells, column) for axis, column in axes.items()}
         names = {"animal_id": f"{herd}-{animal}", "herd_id": herd} if herd else {"animal_id": animal}

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy.signal import lfilter
 
 from herdstream.models.correlation_sums import compute_track_terms
@@ -21,6 +22,7 @@ class Regime(NamedTuple):
         return np.array([drift, 2 * self.rho, drift + 2 * self.rho]) / (drift + 2 * self.sigma)
 
 
+START = pd.Timestamp("2010-01-01", tz="UTC")
 BASELINE = Regime(50, (2.0, 2.0), rho=0.5)
 OTHER = Regime(50, (5.0, -1.0), 4.0, 0.25)
 SCENARIO_1 = (Regime(50), BASELINE, Regime(100, (2.0, 2.0)), Regime(100), Regime(50, rho=0.5))
@@ -56,3 +58,22 @@ def is_right(cuts, regimes, within=3):
     """The paper's test: as many cuts as changes, each within three rows of its own."""
     changes = np.cumsum([regime.steps for regime in regimes])[:-1]
     return len(cuts) == len(changes) and bool((np.abs(np.asarray(cuts) - changes) <= within).all())
+
+
+def as_fixes(positions, rng=None, *, interval_s=3600, phases=1, loss=0.0, herd="herd"):
+    """A plain table. With `phases`, each collar fixes at every so many rows, from a row of its own."""
+    rows, animals = np.indices(positions.shape[:2])
+    kept = np.isfinite(positions[:, :, 0]) & ((rows - animals) % phases == 0)
+    if loss:
+        kept &= rng.random(kept.shape) >= loss
+    animals, rows = np.nonzero(kept.T)
+    names = [f"{herd}-{animal:03}" for animal in range(positions.shape[1])]
+    return pd.DataFrame(
+        {
+            "herd_id": herd,
+            "animal_id": pd.Categorical.from_codes(animals, names),
+            "time": START + pd.to_timedelta(rows * interval_s // phases, unit="s"),
+            "x": positions[rows, animals, 0],
+            "y": positions[rows, animals, 1],
+        }
+    )

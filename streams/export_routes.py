@@ -17,6 +17,7 @@ from herdstream.streams.exporting import Selection, span_between
 from herdstream.streams.gate import READERS, RETRY_AFTER, grant_of, open_to
 from herdstream.streams.limits import MAX_SILENCE_S
 from herdstream.streams.log import now_us
+from herdstream.streams.openapi import BYTES, query_parameters
 from herdstream.streams.viewing import visible
 
 # Each holds a thread and a slice of rows.
@@ -24,14 +25,20 @@ EXPORTS_AT_ONCE = 4
 CHUNK_BYTES = 2**17
 PARAMETERS = ("herd", "animal", "start", "end", "format")
 MEDIA_TYPES = {"parquet": "application/vnd.apache.parquet", "geojson": "application/geo+json"}
+_DESCRIPTION = query_parameters({name: {"type": "string"} for name in PARAMETERS}) | {
+    "responses": {
+        "200": {"content": {each: {"schema": BYTES} for each in ("text/csv", *MEDIA_TYPES.values())}}
+    }
+}
 
 
 def add_export_routes(app: FastAPI, store: Store) -> None:
     places = asyncio.Semaphore(EXPORTS_AT_ONCE)
 
-    @app.get("/v1/export/{table}")
+    @app.get("/v1/export/{table}", response_class=Response, openapi_extra=_DESCRIPTION)
     @open_to(*READERS)
     async def export(table: str, request: Request) -> Response:
+        """Stream a table of results. `herd` and `animal` can be repeated."""
         query = request.query_params
         if set(query) - set(PARAMETERS):
             raise InputError(f"the parameters are: {', '.join(PARAMETERS)}")

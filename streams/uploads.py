@@ -19,6 +19,7 @@ from herdstream.streams.confinement import Herds
 from herdstream.streams.gate import RETRY_AFTER, STAFF, grant_of, open_to
 from herdstream.streams.ingest import Ingest
 from herdstream.streams.limits import MAX_SILENCE_S
+from herdstream.streams.openapi import BYTES, FileTaken, query_parameters, takes
 from herdstream.streams.service_import import describe_import, import_file, report_bad_file
 
 MAX_FILE_BYTES = 2 * 2**30
@@ -28,14 +29,19 @@ UPLOADS_AT_ONCE = 16
 IMPORTS_AT_ONCE = 2
 
 _OPTION_TYPES = {name: get_args(hint) for name, hint in get_type_hints(Reading).items() if name != "site"}
+_DESCRIPTION = takes("application/octet-stream", BYTES) | query_parameters(
+    {"name": {"type": "string"}}
+    | {name: {"type": "number" if float in kinds else "string"} for name, kinds in _OPTION_TYPES.items()}
+)
 
 
 def add_upload_routes(app: FastAPI, ingest: Ingest) -> None:
     uploads, imports = asyncio.Semaphore(UPLOADS_AT_ONCE), asyncio.Semaphore(IMPORTS_AT_ONCE)
 
-    @app.post("/v1/files")
+    @app.post("/v1/files", response_model=FileTaken, openapi_extra=_DESCRIPTION)
     @open_to("ingest", *STAFF)
     async def upload(request: Request) -> dict[str, Any]:
+        """Archive the file that is the body. `name` is needed, and the other parameters say how to read it."""
         name = _file_name(request.query_params.get("name", ""))
         options = _with_query(ingest.options, request.query_params)
         if request.headers.get("content-type", "").lower().startswith("multipart/"):

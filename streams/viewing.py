@@ -1,6 +1,6 @@
 """What a token may read of a table: its herds and, for a veiled viewer, coarse and delayed positions."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
@@ -26,12 +26,15 @@ class Shown(NamedTuple):
     # How far past its time a row's data reach.
     reach_us: int = 0
 
+    def has(self, column: str) -> bool:
+        return any(fnmatchcase(column, pattern) for pattern in self.columns.split())
+
 
 # All that a veiled viewer sees. Nothing here is a length, a speed or a bearing, from which a fine track could
 # be rebuilt, nor a paddock or a collar's own column, which can be a position under any name.
 VEILED_TABLES = {
-    "fixes": Shown("animal_id time lon lat flag herd_id x y device_id"),
-    "activity": Shown("animal_id time activity confidence model herd_id rate_hz", MINUTE_US),
+    "fixes": Shown("animal_id time lon lat flag herd_id x y device_id species"),
+    "activity": Shown("animal_id time activity confidence model herd_id rate_hz note", MINUTE_US),
     "sample_flags": Shown("animal_id time flag herd_id"),
     "readings": Shown(
         "animal_id time battery_v battery_percent temperature_c grazing_min rumination_min herd_id device_id"
@@ -39,7 +42,7 @@ VEILED_TABLES = {
     "herd": Shown("herd_id time animals polarisation elongation tilt directedness step_s"),
     "correlation": Shown(
         "herd_id time model drift drift_low drift_high diffusion diffusion_low diffusion_high "
-        "total total_low total_high step_s steps animals"
+        "total total_low total_high step_s steps animals regime_change regime_since"
     ),
     "hourly": Shown(
         "animal_id time herd_id model windows path_fixes share_* grazing_share resting_share vedba_m_s2",
@@ -62,37 +65,41 @@ def visible(snapshot: Snapshot, table: str, selection: Selection, grant: Grant, 
         return with_other_columns(snapshot, table, selection)
     if table not in VEILED_TABLES:
         raise Forbidden(f"this token may read only: {', '.join(VEILED_TABLES)}")
-    shown = VEILED_TABLES[table]
-    patterns = shown.columns.split()
-    if grant.delay_s and "time" in patterns:
-        until_us = now_us - round(grant.delay_s * SECOND_US) - shown.reach_us
-        span = Span(max(selection.span.start_us, BEGINNING_US), min(selection.span.end_us, until_us))
-        selection = selection._replace(span=span)
+    selection = selection._replace(span=shown_span(table, selection.span, grant, now_us))
     rows = selected(snapshot, table, selection)
-    schema = pa.schema(
-        field for field in rows.schema if any(fnmatchcase(field.name, each) for each in patterns)
-    )
-    return Export(schema, _veiled(rows, table, schema, grant.coarse_m))
+    schema = pa.schema(field for field in rows.schema if VEILED_TABLES[table].has(field.name))
+    return Export(schema, (shown for part in rows.parts if len(shown := veiled(part, table, grant.coarse_m))))
+
+
+def check_herds(grant: Grant, herds: Iterable[str]) -> None:
+    if not all(map(grant.covers, herds)):
+        raise Forbidden(f"this token may use only the herds: {', '.join(grant.herds or ())}")
 
 
 def _herds(snapshot: Snapshot, selection: Selection, grant: Grant) -> list[str]:
     if grant.herds is not None:
-        if not set(selection.herds) <= set(grant.herds):
-            raise Forbidden(f"this token may read only the herds: {', '.join(grant.herds)}")
+        check_herds(grant, selection.herds)
         return list(selection.herds or grant.herds)
     if unknown := set(selection.herds) - set(snapshot.herds()):
         raise InputError(f"there is no herd {min(unknown)!r}")
     return list(selection.herds)
 
 
-def _veiled(rows: Export, table: str, schema: pa.Schema, coarse_m: float | None) -> Iterator[pa.Table]:
-    for part in rows.parts:
-        if table == "fixes":
-            # A flagged fix may be new although its time is old, as after a week rollover.
-            part = part.filter(pc.equal(part["flag"].fill_null(""), ""))
-        if len(part):
-            part = part.select(schema.names)
-            yield part if coarse_m is None else _snapped(part, coarse_m)
+def shown_span(table: str, span: Span, grant: Grant, now_us: int) -> Span:
+    """The part of a span that a token's delay lets through, of a table in VEILED_TABLES."""
+    if not grant.delay_s or not VEILED_TABLES[table].has("time"):
+        return span
+    until_us = now_us - round(grant.delay_s * SECOND_US) - VEILED_TABLES[table].reach_us
+    return Span(max(span.start_us, BEGINNING_US), min(span.end_us, until_us))
+
+
+def veiled(part: pa.Table, table: str, coarse_m: float | None) -> pa.Table:
+    """The rows and columns that a veiled viewer sees."""
+    if table == "fixes":
+        # A flagged fix may be new although its time is old, as after a week rollover.
+        part = part.filter(pc.equal(part["flag"].fill_null(""), ""))
+    part = part.select([name for name in part.column_names if VEILED_TABLES[table].has(name)])
+    return part if coarse_m is None else _snapped(part, coarse_m)
 
 
 def _snapped(part: pa.Table, coarse_m: float) -> pa.Table:

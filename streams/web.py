@@ -7,7 +7,8 @@ from typing import Any
 
 import msgspec
 from fastapi import FastAPI, Request, Response
-from fastapi.responses import JSONResponse, RedirectResponse
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse, PlainTextResponse, RedirectResponse
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, ProcessCollector, generate_latest
 
 from herdstream.records.errors import HerdstreamError, InputError
@@ -17,6 +18,9 @@ from herdstream.records.messages import MAX_FRAME_BYTES
 from herdstream.records.uplinks import uplink_format
 from herdstream.streams.confinement import Herds
 from herdstream.streams.credentials import without_secrets
+from herdstream.streams.dashboard.files import add_file_routes
+from herdstream.streams.dashboard.forms import add_form_routes
+from herdstream.streams.dashboard.routes import Queries, add_page_routes, add_site_routes
 from herdstream.streams.export_routes import add_export_routes
 from herdstream.streams.gate import (
     COOKIE,
@@ -29,10 +33,24 @@ from herdstream.streams.gate import (
     token_of,
 )
 from herdstream.streams.grants import Forbidden
+from herdstream.streams.incidents.desk import Desk
+from herdstream.streams.incidents.routes import add_incident_routes
 from herdstream.streams.ingest import Ingest
 from herdstream.streams.limits import Admission
 from herdstream.streams.log import Unavailable
 from herdstream.streams.metrics import ServiceCollector
+from herdstream.streams.model_routes import add_model_routes
+from herdstream.streams.openapi import (
+    BYTES,
+    Accepted,
+    Flushed,
+    Liveness,
+    RowsTaken,
+    ServiceStatus,
+    add_openapi_route,
+    query_parameters,
+    takes,
+)
 from herdstream.streams.token_routes import add_token_routes
 from herdstream.streams.tokens import Tokens
 from herdstream.streams.uploads import add_upload_routes
@@ -40,31 +58,61 @@ from herdstream.streams.uploads import add_upload_routes
 log = logging.getLogger(__name__)
 
 FLUSH_WAIT_S = 20.0
+SIGNED_IN_S = 30 * 86_400
 UNTOLD_CAUSE = "the service has a fault, whose cause its admin can see"
+_TOKEN_IN_QUERY = query_parameters({"token": {"type": "string"}})
+_ROWS = takes("application/json", {"type": "array", "items": {"type": "object"}})
+_UPLINK = takes("application/json", {"type": "object"})
 
 
 def create_app(
-    ingest: Ingest, tokens: Tokens, input_failures: Callable[[], dict[str, str]] = dict
+    ingest: Ingest,
+    tokens: Tokens,
+    input_failures: Callable[[], dict[str, str]] = dict,
+    desk: Desk | None = None,
 ) -> FastAPI:
     app = FastAPI(title="herdstream", docs_url=None, redoc_url=None, openapi_url=None)
     app.add_middleware(Gate, routes=app.routes, tokens=tokens)
     admission = Admission()
     _answer_errors(app)
-    _add_health_routes(app, ingest, input_failures)
+    _add_health_routes(app, ingest, input_failures, desk)
     _add_ingest_routes(app, ingest, admission)
     add_upload_routes(app, ingest)
     add_export_routes(app, ingest.store)
     add_token_routes(app, tokens, admission)
+    add_model_routes(app, ingest.store)
+    add_incident_routes(app, ingest, admission)
+    _add_sign_in_routes(app)
+    _add_dashboard(app, ingest, admission)
+    add_openapi_route(app)
+    return app
 
-    @app.get(SIGN_IN_PATH)
+
+def _add_dashboard(app: FastAPI, ingest: Ingest, admission: Admission) -> None:
+    queries = Queries(ingest)
+    add_file_routes(app, ingest)
+    add_site_routes(app, ingest, queries)
+    add_page_routes(app, queries)
+    add_form_routes(app, ingest, queries, admission)
+
+
+def _add_sign_in_routes(app: FastAPI) -> None:
+    @app.get(SIGN_IN_PATH, status_code=303, response_class=Response, openapi_extra=_TOKEN_IN_QUERY)
     @open_to(*READERS)
     async def sign_in(request: Request) -> Response:
-        response = RedirectResponse("/v1/status", 303, {"Cache-Control": "no-store"})
+        """Give a browser its cookie, and send it to the dashboard."""
+        response = RedirectResponse("./", 303, {"Cache-Control": "no-store"})
         is_https = request.url.scheme == "https"
-        response.set_cookie(COOKIE, token_of(request), secure=is_https, httponly=True, samesite="lax")
+        response.set_cookie(
+            COOKIE, token_of(request), SIGNED_IN_S, secure=is_https, httponly=True, samesite="lax"
+        )
         return response
 
-    return app
+    @app.post("/signout", status_code=204)
+    @open_to(*READERS)
+    async def sign_out(response: Response) -> None:
+        """Take a browser's cookie away. The token stays valid."""
+        response.delete_cookie(COOKIE, httponly=True, samesite="lax")
 
 
 def _told(request: Request, cause: str | None) -> str | None:
@@ -79,6 +127,11 @@ def _answer_errors(app: FastAPI) -> None:
             {"detail": without_secrets(str(error))}, 413 if isinstance(error, TooLarge) else 400
         )
 
+    @app.exception_handler(RequestValidationError)
+    async def bad_parameter(_: Request, error: RequestValidationError) -> Response:
+        problems = (f"{each['loc'][-1]}: {each['msg']}" for each in error.errors())
+        return JSONResponse({"detail": "; ".join(problems)}, 400)
+
     @app.exception_handler(Forbidden)
     async def forbidden(_: Request, error: Forbidden) -> Response:
         return JSONResponse({"detail": str(error)}, 403)
@@ -92,23 +145,27 @@ def _answer_errors(app: FastAPI) -> None:
         return JSONResponse({"detail": _told(request, str(error))}, 503, RETRY_AFTER)
 
 
-def _add_health_routes(app: FastAPI, ingest: Ingest, input_failures: Callable[[], dict[str, str]]) -> None:
+def _add_health_routes(
+    app: FastAPI, ingest: Ingest, input_failures: Callable[[], dict[str, str]], desk: Desk | None
+) -> None:
     registry = CollectorRegistry()
-    registry.register(ServiceCollector(ingest))
+    registry.register(ServiceCollector(ingest, desk))
     ProcessCollector(registry=registry)
 
-    @app.get("/healthz")
+    @app.get("/healthz", response_model=Liveness)
     @open_to("anyone")
     async def health() -> Response:
+        """200 while the log can be written and every partition is being read, else 503."""
         return (
             JSONResponse({"status": "unavailable"}, 503)
             if ingest.problem()
             else JSONResponse({"status": "ok"})
         )
 
-    @app.get("/v1/status")
+    @app.get("/v1/status", response_model=ServiceStatus)
     @open_to(*READERS)
     async def status(request: Request) -> dict[str, Any]:
+        """Whether there is a problem. An admin of every herd is also told its cause, and what else is failing."""
         reply: dict[str, Any] = {"problem": _told(request, ingest.problem())}
         if grant_of(request).is_operator:
             failures = input_failures() | {"Recomputation and compaction": ingest.reviser.failure}
@@ -116,9 +173,10 @@ def _add_health_routes(app: FastAPI, ingest: Ingest, input_failures: Callable[[]
             reply["partitions"] = msgspec.to_builtins(list(ingest.log.statuses().values()))
         return reply
 
-    @app.get("/metrics")
+    @app.get("/metrics", response_class=PlainTextResponse)
     @open_to("metrics", "operator")
     async def metrics() -> Response:
+        """Metrics for Prometheus."""
         return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
 
 
@@ -127,29 +185,33 @@ def _add_ingest_routes(app: FastAPI, ingest: Ingest, admission: Admission) -> No
         ingest.check_writable()
         return await admission.handle(request, max_bytes, lambda body: take(body, grant_of(request).herds))
 
-    @app.post("/v1/observations")
+    @app.post("/v1/observations", response_model=RowsTaken, openapi_extra=_ROWS)
     @open_to("ingest", "admin")
     async def observations(request: Request) -> Response:
+        """Take rows of a plain table, bursts or uplinks. Each row stands or falls alone."""
         return await admit(request, MAX_BODY_BYTES, partial(_take_rows, ingest))
 
-    @app.post("/v1/chirpstack")
-    @app.post("/v1/tts")
+    @app.post("/v1/chirpstack", response_model=RowsTaken, openapi_extra=_UPLINK)
+    @app.post("/v1/tts", response_model=RowsTaken, openapi_extra=_UPLINK)
     @open_to("ingest", "admin")
     async def uplinks(request: Request) -> Response:
+        """Take an uplink from the webhook of a LoRaWAN network server."""
         if request.query_params.get("event", "up") != "up":
             return JSONResponse({"accepted": 0, "rejected": 0, "errors": []})
         return await admit(request, MAX_BODY_BYTES, partial(_take_rows, ingest, webhook=True))
 
-    @app.post("/v1/frames")
+    @app.post("/v1/frames", response_model=Accepted, openapi_extra=takes("application/octet-stream", BYTES))
     @open_to("ingest", "admin")
     async def frames(request: Request) -> Response:
+        """Take one binary frame."""
         return await admit(
             request, MAX_FRAME_BYTES, lambda body, herds: JSONResponse(ingest.frame(body, herds))
         )
 
-    @app.post("/v1/flush")
+    @app.post("/v1/flush", response_model=Flushed)
     @open_to("ingest", "admin")
     def flush(request: Request) -> dict[str, Any]:
+        """Wait up to 20 s until all that was accepted shows in exports."""
         reply = ingest.flush(FLUSH_WAIT_S)
         return reply | {"problem": _told(request, reply["problem"])}
 

@@ -1,0 +1,92 @@
+"""What pages say about an animal, hour by hour, from whatever its collar gives."""
+
+from collections.abc import Collection, Iterator
+
+import numpy as np
+
+from herdstream.models.geodesy import to_space
+from herdstream.models.kernel import Floats32
+from herdstream.models.units import DAY_US, HOUR_US, SECOND_US
+from herdstream.records import arrays
+from herdstream.records.observations import READING_COLUMNS
+from herdstream.records.snapshot import Span
+from herdstream.streams.dashboard.hour_grid import HourGrid
+from herdstream.streams.dashboard.positions import joined_fixes
+from herdstream.streams.dashboard.view import View, values
+
+HOUR_S = HOUR_US // SECOND_US
+# A step that takes longer than this, or than three usual ones, says too little about the hours within it.
+LONGEST_STEP_US = 2 * DAY_US
+_OF_HOURS = {
+    "grazing": "grazing_share",
+    "resting": "resting_share",
+    "effort_m_s2": "vedba_m_s2",
+    "from_others_m": "neighbour_mean_distance_m_mean",
+}
+MEASURES = (
+    "grazing",
+    "ruminating",
+    "resting",
+    "walked_m_h",
+    "from_others_m",
+    "effort_m_s2",
+    *READING_COLUMNS,
+)
+
+
+def hourly_measures(
+    view: View, herd_id: str, grid: HourGrid, wanted: Collection[str] = MEASURES
+) -> Iterator[tuple[str, Floats32]]:
+    """Those that the herd has, one at a time, since each is as large as the grid."""
+    readings = []
+    if not set(wanted).isdisjoint(READING_COLUMNS):
+        readings = [rows for _, rows in view.newest("readings", herd_id, grid.span)]
+    for name in wanted:
+        if _OF_HOURS.get(name) in grid.columns:
+            yield name, grid.column(_OF_HOURS[name])
+        elif name == "ruminating" and (
+            kinds := [each for each in grid.activities if "rumin" in each.casefold()]
+        ):
+            yield name, grid.share(*kinds)
+        elif name == "walked_m_h" and not view.grant.is_veiled:
+            yield name, HOUR_S * _speeds_m_s(view, herd_id, grid)
+        elif parts := [rows for rows in readings if name in rows.column_names]:
+            animal, value = (
+                np.concatenate([values(rows, each) for rows in parts]) for each in ("animal_id", name)
+            )
+            time_us = np.concatenate([arrays.times_us(rows) for rows in parts])
+            yield name, _hourly_means(grid, animal, time_us, value)
+
+
+def _hourly_means(grid: HourGrid, animal: np.ndarray, time_us: np.ndarray, value: np.ndarray) -> Floats32:
+    used = ~np.isnan(value) & (animal < grid.animals)
+    cells, size = grid.cells(animal[used], time_us[used]), grid.hours * grid.animals
+    with np.errstate(invalid="ignore"):
+        means = np.bincount(cells, value[used], size) / np.bincount(cells, minlength=size)
+    return means.astype(np.float32).reshape(grid.hours, grid.animals).T
+
+
+def _speeds_m_s(view: View, herd_id: str, grid: HourGrid) -> Floats32:
+    """An hour with one fix has no path. Where most are so, each hour gets the speed of the step that it is in."""
+    speeds = grid.column("speed_mean_m_s")
+    if 2 * np.count_nonzero(~np.isnan(speeds)) >= np.count_nonzero(grid.has_data):
+        return speeds
+    span = Span(grid.span.start_us - 3 * grid.usual_gap_h * HOUR_US, grid.span.end_us)
+    fixes = joined_fixes([rows for _, rows in view.newest("fixes", herd_id, span)])
+    fixes = fixes.take(np.lexsort([fixes.time_us, fixes.animal]))
+    duration_us = np.diff(fixes.time_us)
+    steps = np.flatnonzero((np.diff(fixes.animal) == 0) & (duration_us > 0))
+    if not len(steps):
+        return speeds
+    steps = steps[duration_us[steps] <= min(3 * np.median(duration_us[steps]), LONGEST_STEP_US)]
+    points_m = to_space(fixes.positions, fixes.planar)
+    speed_m_s = np.linalg.norm(points_m[steps + 1] - points_m[steps], axis=1) * SECOND_US / duration_us[steps]
+    # The hours whose middles lie within each step.
+    first, end = (
+        (fixes.time_us[rows] - grid.span.start_us + HOUR_US // 2) // HOUR_US for rows in (steps, steps + 1)
+    )
+    first, end = first.clip(0, grid.hours), end.clip(0, grid.hours)
+    step = np.repeat(np.arange(len(steps)), end - first)
+    hour = np.arange(len(step)) - np.repeat(np.cumsum(end - first) - end, end - first)
+    time_us = grid.span.start_us + hour * HOUR_US
+    return _hourly_means(grid, fixes.animal[steps][step], time_us, speed_m_s[step])

@@ -1,0 +1,233 @@
+"""The routes that the pages read. Ids are in the query, since they may hold any character."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+from typing import Annotated, Any
+
+import msgspec
+from anyio import CapacityLimiter, to_thread
+from fastapi import FastAPI, Query, Request, Response
+
+from herdstream.models.units import HOUR_US
+from herdstream.records.errors import InputError
+from herdstream.records.model_kinds import FOLLOWER_KINDS
+from herdstream.records.observations import SIMULATED_PREFIX
+from herdstream.records.registry import Registry
+from herdstream.records.roster import Roster
+from herdstream.records.site_alerts import Alerts
+from herdstream.records.site_dashboard import Dashboard
+from herdstream.records.snapshot import Span
+from herdstream.streams.dashboard import replies
+from herdstream.streams.dashboard.animals import animal_list, animal_page, check_animal
+from herdstream.streams.dashboard.files import packed_reply
+from herdstream.streams.dashboard.health import dead_letters, herd_health
+from herdstream.streams.dashboard.herds import herd_page
+from herdstream.streams.dashboard.positions import herd_positions, herd_tracks, step_s
+from herdstream.streams.dashboard.stored import Stored
+from herdstream.streams.dashboard.view import View
+from herdstream.streams.gate import READERS, grant_of, open_to
+from herdstream.streams.ingest import Ingest
+from herdstream.streams.live.layers import herd_layer
+from herdstream.streams.log import now_us
+
+# Queries have threads of their own, so that many open pages cannot hold up ingest.
+QUERIES_AT_ONCE = 4
+MAX_HERDS_AT_ONCE = 200
+
+Herd = Annotated[str, Query(description="The herd's id.")]
+Herds = Annotated[
+    list[str], Query(default_factory=list, description="It can be repeated. The default is all.")
+]
+Days = Annotated[float, Query(gt=0, le=31)]
+Time = Annotated[
+    datetime | None, Query(description="ISO 8601 or Unix seconds. The default is the newest data.")
+]
+
+
+class Queries:
+    def __init__(self, ingest: Ingest) -> None:
+        self._ingest, self._stored = ingest, Stored(ingest.store)
+        self._threads = CapacityLimiter(QUERIES_AT_ONCE)
+
+    def view(self, request: Request) -> View:
+        options = self._ingest.options
+        timezone = options.timezone or options.site.timezone
+        return View(self._stored, self._ingest.log.latest.herds(), grant_of(request), now_us(), timezone)
+
+    async def answer(self, request: Request, query: Callable[[View], Any]) -> Response:
+        def run() -> Response:
+            body = msgspec.json.encode(query(self.view(request)))
+            return packed_reply(request, body, "application/json", {"Cache-Control": "no-store"})
+
+        return await to_thread.run_sync(run, limiter=self._threads)
+
+
+def microseconds(time: datetime) -> int:
+    return (time.replace(tzinfo=time.tzinfo or UTC) - replies.as_time(0)) // timedelta(microseconds=1)
+
+
+def _one(view: View, herd_id: str) -> str:
+    return view.chosen([herd_id])[0]
+
+
+def _several(view: View, named: list[str]) -> list[tuple[str, float]]:
+    """Each herd, with its share of what a request may read."""
+    herds = view.chosen(named)
+    if len(herds) > MAX_HERDS_AT_ONCE:
+        raise InputError(f"that is {len(herds):,} herds: name up to {MAX_HERDS_AT_ONCE} with herd=")
+    return [(herd_id, 1 / len(herds)) for herd_id in herds]
+
+
+def add_site_routes(app: FastAPI, ingest: Ingest, queries: Queries) -> None:
+    @app.get("/v1/site", response_model=replies.SiteReply)
+    @open_to(*READERS)
+    async def site(request: Request) -> Response:
+        """The token's rights and herds, and the site's time zone."""
+        return await queries.answer(request, lambda view: _site(view, ingest.options.site.dashboard))
+
+    @app.get("/v1/paddocks", response_model=replies.FeatureCollection)
+    @open_to(*READERS)
+    async def paddocks(request: Request) -> Response:
+        """The site's paddocks and zones as GeoJSON. Coarse and delayed viewers get none."""
+        return await queries.answer(request, _paddocks)
+
+    @app.get("/v1/positions", response_model=replies.PositionsReply)
+    @open_to(*READERS)
+    async def positions(request: Request, herd: Herds, time: Time = None) -> Response:
+        """Each animal's last good fix up to a time, with what it was doing."""
+        at_us = time and microseconds(time)
+        return await queries.answer(
+            request,
+            lambda view: {
+                "herds": [herd_positions(view, each, at_us, share) for each, share in _several(view, herd)]
+            },
+        )
+
+    @app.get("/v1/tracks", response_model=replies.TracksReply)
+    @open_to(*READERS)
+    async def tracks(
+        request: Request,
+        herd: Herds,
+        animal: str | None = None,
+        hours: Annotated[float, Query(gt=0, le=31 * 24)] = 1,
+        end: Time = None,
+    ) -> Response:
+        """Thinned tracks over some hours. Those of large herds with fast collars are cut to their newest part."""
+
+        def query(view: View) -> replies.TracksReply:
+            found = []
+            for herd_id, share in _several(view, herd):
+                if animal is not None:
+                    check_animal(view, herd_id, animal)
+                if extent := view.extent(herd_id):
+                    end_us = microseconds(end) + 1 if end else extent.end_us
+                    found += herd_tracks(
+                        view, herd_id, Span(end_us - round(hours * HOUR_US), end_us), animal, share
+                    )
+            return {"tracks": found}
+
+        return await queries.answer(request, query)
+
+    @app.get("/v1/layers/{kind}", response_model=replies.FeatureCollection)
+    @open_to(*READERS)
+    async def layer(request: Request, kind: str, herd: Herd) -> Response:
+        """What the published steps, clusters or jsmm model says of a herd now, as GeoJSON."""
+        return await queries.answer(request, lambda view: _layer(view, _one(view, herd), kind))
+
+
+def add_page_routes(app: FastAPI, queries: Queries) -> None:
+    @app.get("/v1/herd", response_model=replies.HerdReply)
+    @open_to(*READERS)
+    async def herd(request: Request, herd: Herd, days: Days = 2, end: Time = None) -> Response:
+        """A herd's activity budget, group measures, correlation and environment estimates."""
+        end_us = end and microseconds(end)
+        return await queries.answer(request, lambda view: herd_page(view, _one(view, herd), days, end_us))
+
+    @app.get("/v1/animals", response_model=replies.AnimalsReply)
+    @open_to(*READERS)
+    async def animals(request: Request, herd: Herd) -> Response:
+        """A herd's animals, each with its last day beside its usual one."""
+        return await queries.answer(request, lambda view: animal_list(view, _one(view, herd)))
+
+    @app.get("/v1/animal", response_model=replies.AnimalReply)
+    @open_to(*READERS)
+    async def animal(request: Request, herd: Herd, animal: str, days: Days = 2, end: Time = None) -> Response:
+        """One animal against its own past and against the rest of its herd."""
+        end_us = end and microseconds(end)
+        return await queries.answer(
+            request, lambda view: animal_page(view, _one(view, herd), animal, days, end_us)
+        )
+
+    @app.get("/v1/data-health", response_model=replies.HealthReply)
+    @open_to(*READERS)
+    async def data_health(request: Request, herd: Herds) -> Response:
+        """Silent collars, batteries, flags and unknown collars. An admin of every herd also gets dead letters."""
+        return await queries.answer(
+            request,
+            lambda view: {
+                "herds": [herd_health(view, each, share) for each, share in _several(view, herd)],
+                "dead_letters": dead_letters(view),
+            },
+        )
+
+
+def _site(view: View, settings: Dashboard) -> replies.SiteReply:
+    grant = view.grant
+    published = {} if grant.is_veiled else Registry(view.snapshot.store).active()
+    return {
+        "name": settings.name,
+        "timezone": view.timezone,
+        "now": replies.as_time(view.now_us),
+        "you": {
+            "name": grant.name,
+            "role": grant.role,
+            "is_operator": grant.is_operator,
+            "coarse_m": grant.coarse_m,
+            "delay": grant.delay,
+        },
+        "herds": [_herd_entry(view, herd_id) for herd_id in view.herds],
+        "base_map": {"tiles": settings.base_map, "credit": settings.base_map_credit}
+        if settings.base_map
+        else None,
+        "layers": [kind for kind in FOLLOWER_KINDS if kind in published],
+    }
+
+
+def _herd_entry(view: View, herd_id: str) -> replies.HerdEntry:
+    extent, heard = view.extent(herd_id), view.latest(herd_id)
+    members = view.members(herd_id, extent.end_us - 1 if extent else None)
+    return {
+        "herd_id": herd_id,
+        "animals": len({each.animal_id for each in members}) or len(heard.fixes if heard else ()),
+        "species": sorted({each.species for each in members if each.species}),
+        "live": view.is_live(herd_id),
+        "simulated": herd_id.startswith(SIMULATED_PREFIX),
+        "step_s": step_s(view, herd_id, extent) if extent else None,
+        "first": replies.as_time(extent.start_us) if extent else None,
+        "last": replies.as_time(extent.end_us) if extent else None,
+    }
+
+
+def _paddocks(view: View) -> replies.FeatureCollection:
+    roster = Roster() if view.grant.is_veiled else view.snapshot.census.resolver.roster
+    alerts = roster.alerts or Alerts()
+    levels = (alerts, *alerts.herds.values(), *alerts.species.values())
+    kinds = dict.fromkeys(roster.paddocks, "paddock") | {
+        name: "keep_out" for each in levels for name in each.keep_out or ()
+    }
+    features = [
+        {
+            "type": "Feature",
+            "geometry": geometry,
+            "properties": {"name": name, "kind": kinds.get(name, "zone")},
+        }
+        for name, geometry in (roster.paddocks | roster.zones).items()
+    ]
+    return {"type": "FeatureCollection", "features": features}
+
+
+def _layer(view: View, herd_id: str, kind: str) -> dict[str, Any]:
+    view.check_unveiled("a model's layers")
+    if kind not in FOLLOWER_KINDS:
+        raise InputError(f"the layers are: {', '.join(FOLLOWER_KINDS)}")
+    return herd_layer(view.snapshot, herd_id, kind) or {"type": "FeatureCollection", "features": []}

@@ -1,0 +1,56 @@
+// A herd's animals, each beside what is usual for it.
+
+import { animalAddress } from "../api.js";
+import { empty, h, heading, note, put, table } from "../dom.js";
+import { refreshSeconds } from "../period.js";
+import { heard, when } from "../time.js";
+import { MEASURES, count, percent } from "../words.js";
+
+const ROWS = 50, NOTABLE_CHANGE = 0.3;
+const byName = new Intl.Collator("en", { numeric: true }).compare;
+
+function columnsOf(page, reply) {
+  const measured = Object.entries(reply.measures).map(([name, { value, usual }]) => {
+    const { title, format, daily } = MEASURES[name], change = (place) => (value[place] != null && usual[place] ? value[place] / usual[place] - 1 : null);
+    return {
+      title,
+      key: (place) => (usual.some(Boolean) ? change(place) : value[place]),
+      cell: (place) => value[place] == null ? "–" : [(usual[place] != null && daily ? daily : format)(value[place]),
+        change(place) != null && h(Math.abs(change(place)) >= NOTABLE_CHANGE ? "small.warning" : "small.quiet",
+          Math.abs(change(place)) < 0.05 ? "as usual" : `${percent(Math.abs(change(place)))} ${change(place) < 0 ? "less" : "more"}`)],
+    };
+  });
+  return [
+    { title: "Animal", cell: (place) => h("a", { href: animalAddress(reply.herd_id, reply.animal_id[place]) }, reply.animal_id[place]) },
+    ...measured,
+    { title: "Last heard", key: (place) => reply.heard_s[place] ?? 0, cell: (place) => (reply.heard_s[place] ? heard(reply.heard_s[place], page.herd.live) : "not lately") },
+  ];
+}
+
+export default async function show(page) {
+  const list = h("div.card", empty("Loading…")), detail = h("span");
+  const search = h("input", { type: "search", placeholder: "Find an animal", "aria-label": "Find an animal", oninput: () => draw() });
+  let reply, sortedBy = 0, sign = 1, rows = ROWS;
+
+  function draw() {
+    if (!reply) return;
+    const columns = columnsOf(page, reply), names = reply.animal_id, wanted = search.value.trim().toLowerCase();
+    const keys = columns[sortedBy]?.key && names.map((_, place) => columns[sortedBy].key(place));
+    const places = [...names.keys()].filter((place) => names[place].toLowerCase().includes(wanted))
+      .sort((a, b) => (keys ? (keys[a] == null) - (keys[b] == null) || sign * (keys[a] - keys[b]) : sign * byName(names[a], names[b])));
+    const sortBy = (place) => {
+      [sortedBy, sign] = [place, place === sortedBy ? -sign : 1];
+      draw();
+      list.querySelectorAll("th button")[place].focus();
+    };
+    const headings = columns.map(({ title }, place) => h("th", { scope: "col", "aria-sort": place === sortedBy && (sign > 0 ? "ascending" : "descending") },
+      h("button", { onclick: () => sortBy(place) }, title)));
+    put(detail, `${count(names.length, "animal")} · the 24 hours to ${when(reply.end)}`);
+    put(list, places.length ? table(headings, places.slice(0, rows).map((place) => columns.map(({ cell }) => cell(place)))) : empty("No animal has that name."),
+      places.length > rows && h("button", { onclick: () => ((rows *= 4), draw()) }, `Show more of the ${places.length}`),
+      columns.length > 2 && note("Each animal is compared with its own usual day in the week before, once it has three such days. Choose a heading to sort by the change."));
+  }
+
+  put(page.root, heading(`Animals of ${page.herd.herd_id}`, detail, page.herdChoice(), search), list);
+  await page.watch("v1/animals", { herd: page.herd.herd_id }, refreshSeconds(page), (newest) => ((reply = newest), draw()));
+}

@@ -131,6 +131,6 @@ def draw_ranging(figure: "Figure", study: Study) -> None:
         if roads is not None:
             lines = [shapely.get_coordinates(part) - centre for part in roads.nearest(centre, 20_000).parts]
             axes.add_collection(LineCollection(lines, color=COLOURS[2], lw=0.8), autolim=False)
-            name = f"{name}: {roads.hold(xy + centre).mean():.1%} on roads"
+            name = f"{name}: {roads.hold(xy + centre).mean():.1%} of steps on roads"
         axes.set(title=name, aspect="equal", xlabel="Metres east")
     figure.axes[0].set_ylabel("Metres north")

@@ -107,20 +107,19 @@ def draw_scales(figure: "Figure", curves: pd.DataFrame, used: Scales, best: Scal
 def draw_step(figure: "Figure", study: Study, step: Member, landscape: Landscape) -> None:
     start, extent = step.choices.start[0], landscape.extent(step.choices.start[0])
     others = study.surveyor.others(step.choices, study.companies[step.herd])[0] - start
-    lowest = {name: np.nanmin(values) for name, values in landscape.panels.items()}
-    top = max(np.nanmax(values) - lowest[name] for name, values in landscape.panels.items())
     every = panels(figure, len(landscape.panels), 4, sharex=True, sharey=True)
     for axes, (name, values) in zip(every, landscape.panels.items(), strict=True):
-        image = axes.imshow(values - lowest[name], extent=extent, vmin=0, vmax=top or 1)
-        axes.plot(*others.T, "o", color="#ff5544", mec="white", ms=5)
+        axes.imshow(values, extent=extent)
+        axes.plot(*others.T, "o", color="#ff5544", mec="white", mew=0.5, ms=3.5)
         axes.annotate(
             "",
             step.choices.points[0, 0] - start,
             (0, 0),
             arrowprops={"arrowstyle": "->", "color": "white", "lw": 1.5},
         )
-        axes.set(title=as_label(name), xlim=extent[:2], ylim=extent[2:])
-    figure.colorbar(image, ax=every, label="Log preference", shrink=0.7)
+        axes.set(xlim=extent[:2], ylim=extent[2:])
+        axes.set_title(as_label(f"{name} ({np.nanmax(values) - np.nanmin(values):.2g})"), fontsize=9)
+
     every[0].set(ylabel="Metres from the animal")
 
 

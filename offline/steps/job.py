@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
 from threadpoolctl import threadpool_limits
 
 from herdstream.models.kernel import Floats
@@ -58,6 +59,8 @@ def fit_steps(
         provenance = inputs.provenance(
             settings.given() | ({"covariates": functions} if functions else {}), settings.seed
         )
+    # Arrow would otherwise keep the memory that reading took, which is several times that of the tracks.
+    pa.default_memory_pool().release_unused()
     with threadpool_limits(1):
         study = prepare(
             herds, extent, settings, functions, options.timezone or options.site.timezone, workers

@@ -219,7 +219,8 @@ def _landscapes(report: Report, study: Study, findings: Findings) -> None:
         "landscape_of_a_step",
         lambda figure: figures.draw_step(figure, study, step, local()),
         f"What {step.animal_id} faced at {when:%Y-%m-%d %H:%M:%S}, by the population's coefficients. "
-        "The arrow is its step, and any dots are other animals.",
+        "Yellow is preferred, and each title gives the span of its panel's log preference. "
+        "The arrow is the step, and any dots are other animals.",
         size_in=grid_size_in(
             len(landscapes.panel_terms(model)), 4, 2.2 if len(landscapes.panel_terms(model)) > 2 else 3.2
         ),

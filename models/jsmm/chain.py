@@ -1,0 +1,170 @@
+"""One Markov chain. A sweep calls the likelihood twice, for all species at once, or thrice with shared parameters.
+
+The first call moves every species on its own. The second moves Z together with the species, each following as
+far as its data allow: Gibbs steps alone crawl when most species have few data. Both are Crank-Nicolson
+proposals about the Gaussian that the sketches imply, accepted by the exact likelihood.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.random import Generator
+
+from herdstream.models.jsmm.hierarchy import Community, Hierarchy
+from herdstream.models.jsmm.likelihood import Likelihood
+from herdstream.models.jsmm.sketches import Sketches, times
+from herdstream.models.kernel import Floats
+
+WANTED_ACCEPTANCE = 0.35
+# Proposals have Student's tails, since a likelihood of few steps is often flat on one side.
+TAIL_FREEDOM = 8
+TRIALS_KEPT = 256
+FIRST_LESSON = 50
+START_SCATTER = 0.5
+
+
+class _Gaussian(NamedTuple):
+    """Each species given the community, if its sketch were its likelihood."""
+
+    centres: Floats
+    prior_precision: Floats
+    mean: Floats
+    covariance: Floats
+
+
+@dataclass
+class Chain:
+    """Plain arrays, so that it can be saved and taken up again."""
+
+    sweeps: int
+    theta: Floats
+    shared: Floats
+    values: Floats
+    effects: Floats
+    covariance: Floats
+    rho: float
+    sketches: Sketches
+    # Logarithms of step sizes: of each species, of Z, and of each shared parameter.
+    species_steps: Floats
+    effects_step: float
+    shared_steps: Floats
+    # The newest proposals [trial, species, θ then log-likelihood then weight], in a ring.
+    trials: Floats
+
+    @classmethod
+    def start(cls, likelihood: Likelihood, hierarchy: Hierarchy, rng: Generator) -> Self:
+        species, size = likelihood.shape
+        given = np.broadcast_to(np.asarray(likelihood.start, float), (species, size))
+        shared, shared_sd = likelihood.shared_prior
+        shared = shared + np.minimum(shared_sd, 1) * START_SCATTER * rng.standard_normal(len(shared))
+        theta = given + START_SCATTER * (rng.standard_normal(given.shape) + rng.standard_normal(size))
+        theta = np.where(np.isfinite(likelihood.at(theta, shared))[:, None], theta, given)
+        values = likelihood.at(theta, shared)
+        for index in np.flatnonzero(np.isinf(values)):
+            raise ValueError(f"the data of {likelihood.species[index]} are impossible at the starting values")
+        return cls(
+            0,
+            theta,
+            shared,
+            values,
+            np.linalg.lstsq(hierarchy.traits, theta, rcond=None)[0],
+            np.eye(size),
+            0.0,
+            Sketches.flat(species, size),
+            np.full(species, -1.0),
+            -2.0,
+            np.full(len(shared), -1.0),
+            np.zeros((TRIALS_KEPT, species, size + 2)),
+        )
+
+    @property
+    def community(self) -> Community:
+        return Community(self.effects, self.covariance, self.rho)
+
+    def sweep(self, likelihood: Likelihood, hierarchy: Hierarchy, rng: Generator) -> None:
+        self.effects, self.covariance, self.rho = hierarchy.draw_community(self.theta, self.community, rng)
+        centres, share = hierarchy.draw_centres(self.theta, self.community, rng)
+        precision = np.linalg.inv(share * self.covariance)
+        covariance = np.linalg.inv(precision + self.sketches.curvature)
+        mean = times(covariance, centres @ precision + self.sketches.slope)
+        gaussian = _Gaussian(centres, precision, mean, covariance)
+        self._move_species(likelihood, gaussian, rng)
+        self._move_effects(likelihood, hierarchy, gaussian, rng)
+        if len(self.shared):
+            self._move_shared(likelihood, rng)
+        self.sweeps += 1
+        self._learn_when_due()
+
+    def _tuned(self, accepted: Floats | float) -> Floats | float:
+        """The change in a log step size. It fades, so the chain converges to the posterior all the same."""
+        return (accepted - WANTED_ACCEPTANCE) * (1 + self.sweeps / FIRST_LESSON) ** -0.8
+
+    def _learn_when_due(self) -> None:
+        """Each time the chain has doubled in length, and once between."""
+        lessons, rest = divmod(self.sweeps, FIRST_LESSON)
+        if not rest and lessons // (lessons & -lessons) in (1, 3):
+            newest = self.trials[
+                (self.sweeps - 1 - np.arange(min(TRIALS_KEPT, self.sweeps * 3 // 4))) % TRIALS_KEPT
+            ]
+            self.sketches.learn(newest[..., :-2], newest[..., -2], newest[..., -1])
+
+    def _move_species(self, likelihood: Likelihood, gaussian: _Gaussian, rng: Generator) -> None:
+        species, size = self.theta.shape
+        root = np.linalg.cholesky(gaussian.covariance)
+        z = np.linalg.solve(root, (self.theta - gaussian.mean)[:, :, None])[:, :, 0]
+        squared = (z**2).sum(axis=1)
+        step = np.exp(self.species_steps)
+        width = np.sqrt((TAIL_FREEDOM + squared) / rng.chisquare(TAIL_FREEDOM + size, species))
+        new_z = np.sqrt(1 - step**2)[:, None] * z + (step * width)[:, None] * rng.standard_normal(z.shape)
+        new_squared = (new_z**2).sum(axis=1)
+        theta = gaussian.mean + times(root, new_z)
+        values = likelihood.at(theta, self.shared)
+        gain = self._misfit_gain(theta, values) - (new_squared - squared) / 2
+        tails = (TAIL_FREEDOM + size) / 2 * np.log((TAIL_FREEDOM + new_squared) / (TAIL_FREEDOM + squared))
+        chance = np.exp(np.minimum(gain + tails, 0))
+        self.trials[self.sweeps % TRIALS_KEPT] = np.column_stack([theta, values, np.sqrt(chance)])
+        accepted = rng.random(species) < chance
+        self.theta = np.where(accepted[:, None], theta, self.theta)
+        self.values = np.where(accepted, values, self.values)
+        self.species_steps = np.minimum(self.species_steps + self._tuned(chance), 0)
+
+    def _misfit_gain(self, theta: Floats, values: Floats) -> Floats:
+        """How much more the likelihood exceeds its sketch at a proposal than here."""
+        return values - self.values - self.sketches.at(theta) + self.sketches.at(self.theta)
+
+    def _move_effects(
+        self, likelihood: Likelihood, hierarchy: Hierarchy, gaussian: _Gaussian, rng: Generator
+    ) -> None:
+        traits, (count, size) = hierarchy.traits, self.effects.shape
+        following = gaussian.covariance @ gaussian.prior_precision
+        information = (self.sketches.curvature @ following).reshape(len(traits), -1)
+        pairs = (traits[:, :, None] * traits[:, None]).reshape(len(traits), -1)
+        precision = (pairs.T @ information).reshape(count, count, size, size).swapaxes(1, 2)
+        precision = precision.reshape(count * size, -1) + np.eye(count * size) / hierarchy.effect_variance
+        slope = traits.T @ (gaussian.mean - gaussian.centres) @ gaussian.prior_precision
+        slope -= self.effects / hierarchy.effect_variance
+        step = np.exp(self.effects_step)
+        noise = np.linalg.cholesky(precision) @ rng.standard_normal(count * size)
+        change = np.linalg.solve(precision, (1 - np.sqrt(1 - step**2)) * slope.ravel() + step * noise)
+        change = change.reshape(count, size)
+        theta = self.theta + times(following, traits @ change)
+        values = likelihood.at(theta, self.shared)
+        chance = float(np.exp(min(self._misfit_gain(theta, values).sum(), 0)))
+        if rng.random() < chance:
+            self.theta, self.values, self.effects = theta, values, self.effects + change
+        self.effects_step = min(self.effects_step + float(self._tuned(chance)), 0.0)
+
+    def _move_shared(self, likelihood: Likelihood, rng: Generator) -> None:
+        """A random walk in one of them, by turns."""
+        index, (mean, sd) = self.sweeps % len(self.shared), likelihood.shared_prior
+        shared = self.shared.copy()
+        shared[index] += np.exp(self.shared_steps[index]) * rng.standard_normal()
+        values = likelihood.at(self.theta, shared)
+        prior_gain = (((self.shared - mean) ** 2 - (shared - mean) ** 2) / (2 * sd**2)).sum()
+        chance = float(np.exp(min((values - self.values).sum() + prior_gain, 0)))
+        if rng.random() < chance:
+            # Earlier trials are carried to the new level, or the sketches would take the change for noise.
+            self.trials[..., -2] += values - self.values
+            self.shared, self.values = shared, values
+        self.shared_steps[index] += self._tuned(chance)

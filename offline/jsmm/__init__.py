@@ -1,0 +1,1 @@
+"""`fit jsmm`: from tracks or captures, traits and a phylogeny to a posterior and its report."""

@@ -39,11 +39,11 @@ def draw_movement(figure: "Figure", study: Study) -> None:
     ends_m = (study.rule.distance_m, max(np.quantile(lengths_m, 0.99), study.rule.distance_m + 0.1))
     views = ((lengths_m, ends_m, "Step length (m)"), (turns, (-180, 180), "Turn (degrees, left is positive)"))
     for axes, (values, ends, label) in zip(panels(figure, 2, 2), views, strict=True):
-        axes.hist(values[:, 0], 36, ends, density=True, color=GREY, label="taken")
+        axes.hist(values[:, 0], 36, range=ends, density=True, color=GREY, label="taken")
         axes.hist(
             values[:, 1:].ravel(),
             36,
-            ends,
+            range=ends,
             density=True,
             histtype="step",
             lw=1.5,

@@ -24,6 +24,8 @@ from herdstream.records.habitat.plane import Plane
 log = logging.getLogger(__name__)
 
 COMPANY_M = 200.0
+# Vegetation is read this far beyond all that is measured, for the landscapes and for the stream.
+SPARE_M = 500.0
 QUORUM = 10
 WHOLE_DAY_US = 6 * HOUR_US
 
@@ -50,7 +52,8 @@ def prepare(
     lengths_m = np.concatenate([member.choices.length_m[:, 0] for member in members])
     typical_step_m = float(np.median(lengths_m))
     scales = design.starting_scales(settings, rule, typical_step_m)
-    margin_m = max(member.choices.length_m.max() for member in members) + 10 * scales.environment_m + 100
+    longest_m = max(member.choices.length_m.max() for member in members)
+    margin_m = longest_m + 10 * scales.environment_m + SPARE_M
     habitat = open_habitat(settings, extent, margin_m)
 
     given_site = settings.sleep_site and tuple(

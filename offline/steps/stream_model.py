@@ -23,9 +23,10 @@ from herdstream.streams.live.steps import MOST_TRAIL_FIXES, StepFollower
 
 # A standard normal prior on each scaled coefficient keeps a separated one finite, and hardly moves the others.
 RIDGE = 1.0
-# The habitat that is carried reaches this far past the fixes, or half their span if that is more.
-CARRIED_MARGIN_M = 2_000.0
+# The habitat that is carried reaches past the fixes by the most of these and of their own span.
+CARRIED_MARGIN_M, CARRIED_MARGIN_STEPS = 2_000.0, 100
 MOST_HELD_OUT_OPTIONS = 300_000
+STEPS_TRIED = 500
 OF_COMPANY = (*SOCIAL, "sleep_site")
 
 
@@ -60,10 +61,17 @@ def fit_stream_model(study: Study) -> StreamModel:
     model = StepModel(surveyor, tuple(terms), coefficients)
 
     extent = study.range
-    outline = extent.outline(max(CARRIED_MARGIN_M, (extent.high - extent.low).max() / 2))
+    outline = extent.outline(
+        max(CARRIED_MARGIN_M, CARRIED_MARGIN_STEPS * study.typical_step_m, *(extent.high - extent.low))
+    )
     layers = _needed(study.habitat.layers, variables_in(terms)).carried(outline, extent.centre)
     carried = replace(model, surveyor=replace(surveyor, habitat=layers))
     follower = StepFollower(carried, study.drawing, layers, study.typical_step_m)
+    if (share := _share_reached(carried, members, study)) < 1:
+        study.notes.append(
+            "The habitat is too large for the stream's model to carry whole. It holds the middle of the "
+            f"range, with about {share:.0%} of these steps, and scores none outside it."
+        )
     scores = pd.concat([_scores(model, member, study) for member in members], ignore_index=True)
     return StreamModel(follower, converged, scores, _held_out(follower, members, scores))
 
@@ -85,6 +93,12 @@ def _needed(layers: Layers, variables: Sequence[str]) -> Layers:
         vegetation=layers.vegetation if {"environment_density", "visible_neighbours"} & built_in else None,
         lines={kind: lines for kind, lines in layers.lines.items() if kind in built_in},
     )
+
+
+def _share_reached(model: StepModel, members: Sequence[Member], study: Study) -> float:
+    samples = [member.thinned(STEPS_TRIED // len(members) + 1) for member in members]
+    surprises = [model.scores(each.choices, study.companies[each.herd]).surprise for each in samples]
+    return float(np.isfinite(np.concatenate(surprises)).mean())
 
 
 def _scores(model: StepModel, member: Member, study: Study) -> pd.DataFrame:
@@ -122,7 +136,8 @@ def _held_out(follower: StepFollower, members: Sequence[Member], scores: pd.Data
     ]
     return {
         "case": cases[rows[kept]],
-        "loss": scores["surprise"].to_numpy()[rows[kept]],
+        # Less that of chance, which grows with the number of alternatives.
+        "loss": (scores["surprise"] - scores["chance"]).to_numpy()[rows[kept]],
         "trained": np.delete(cases, rows),
         "animal_id": names,
         "crs": np.array(follower.layers.plane.crs or ""),
@@ -184,4 +199,5 @@ def loss_on(follower: StepFollower, held_out: Arrays) -> Floats:
         utilities += log_density(own, choices.length_m, choices.turn) - log_density(
             held_out["movement"], choices.length_m, choices.turn
         )
-    return scores_from(utilities).surprise
+    scores = scores_from(utilities)
+    return scores.surprise - scores.chance

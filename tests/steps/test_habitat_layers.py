@@ -67,7 +67,9 @@ def test_a_stack_gives_the_newest_layer_that_is_not_after_the_time(tmp_path):
     for add, name in enumerate(["ndvi_2024-03-01.tif", "MOD13Q1.A2024100.tif", "S2_20240601T1030.TIF"]):
         ramp(tmp_path / name, add=add)
     times = pd.to_datetime(["2024-02-28", "2024-03-01", "2024-04-09", "2024-05-31", "2025-01-01"])
-    found = open_raster(tmp_path).sample(np.tile(CORNER + [5, -5], (5, 1)), UTM, times.as_unit("us").asi8)
+    found = open_raster(tmp_path).sample(
+        np.tile(np.add(CORNER, [5, -5]), (5, 1)), UTM, times.as_unit("us").asi8
+    )
     np.testing.assert_equal(found, [np.nan, 0, 1, 1, 2])
     assert len(open_raster(tmp_path / "*.tif").dates_us) == 2
     ramp(tmp_path / "2024-07.tif", cell=20)
@@ -91,7 +93,7 @@ def test_absent_and_damaged_files_are_named(tmp_path, reader, name):
 
 def test_roads_from_a_geopackage_reach_their_buffer(tmp_path):
     shapes = {
-        "roads": shapely.MultiLineString([CORNER + [[0, 0], [50, 0], [100, 0]]]),
+        "roads": shapely.MultiLineString([np.add(CORNER, [[0, 0], [50, 0], [100, 0]])]),
         "yards": shapely.box(*CORNER, *CORNER + 9),
     }
     for layer, shape in shapes.items():
@@ -107,10 +109,12 @@ def test_roads_from_a_geopackage_reach_their_buffer(tmp_path):
     with pytest.raises(InputError, match="roads, yards"):
         read_lines(tmp_path / "map.gpkg", PLANE, 3)
     roads, yards = (read_lines(f"{tmp_path}/map.gpkg:{layer}", PLANE, 3) for layer in shapes)
-    points = reproject(CORNER + [[70, 2.9], [70, -3.1], [102.9, 0], [5, 5]], UTM, PLANE.crs)
+    points = reproject(np.add(CORNER, [[70, 2.9], [70, -3.1], [102.9, 0], [5, 5]]), UTM, PLANE.crs)
     assert roads.hold(points).tolist() == [True, False, True, False]
     assert yards.hold(points).tolist() == [False, False, False, True]
-    square = shapely.Polygon(reproject(CORNER + [[20, -30], [80, -30], [80, 30], [20, 30]], UTM, PLANE.crs))
+    square = shapely.Polygon(
+        reproject(np.add(CORNER, [[20, -30], [80, -30], [80, 30], [20, 30]]), UTM, PLANE.crs)
+    )
     assert roads.share_of(square) == pytest.approx(0.1, rel=0.01)
 
 
@@ -118,10 +122,10 @@ def test_a_model_carries_a_bounded_part_that_reads_the_same(tmp_path, monkeypatc
     monkeypatch.setattr(layers, "CARRIED_CELLS", 900)
     monkeypatch.setattr(layers, "CARRIED_VEGETATION_CELLS", 1024)
     raster = open_raster(ramp(tmp_path / "a.tif", add=-35_040))
-    near_and_far = reproject(CORNER + [[452, -348], [15, -15]], UTM, PLANE.crs)
+    near_and_far = reproject(np.add(CORNER, [[452, -348], [15, -15]]), UTM, PLANE.crs)
     vegetation = Vegetation.read(raster, raster.placement.window, PLANE, near_and_far[0])
     whole = layers.Layers(PLANE, {"a": raster}, None, vegetation)
-    outline = reproject(CORNER + [[-1e4, 1e4], [1e4, -1e4]], UTM, PLANE.crs)
+    outline = reproject(np.add(CORNER, [[-1e4, 1e4], [1e4, -1e4]]), UTM, PLANE.crs)
     carried = layers.Layers.from_arrays(whole.carried(outline, near_and_far[0]).to_arrays())
     for measure in (
         lambda of: of.covariate("a", near_and_far, np.zeros(2)),

@@ -33,7 +33,7 @@ def test_a_feature_that_never_varies_has_no_weight():
 
 def test_the_l1_path_meets_the_conditions_for_an_optimum():
     values = choices([1.0, -0.4, 0.0, 0.05]) * [1, 100, 1, 0.01]
-    likelihood, penalties = Likelihood(Strata.of_options(values)), np.array([200.0, 30.0, 3.0])
+    likelihood, penalties = Likelihood(Strata.of_options(values)), np.array([100.0, 20.0, 3.0])
     path = lasso_path(likelihood, np.tile(penalties[:, None], 4))
     for penalty, estimates in zip(penalties, path, strict=True):
         expected = np.einsum("so,sot->st", softmax(values @ estimates, axis=1), values)

@@ -72,7 +72,8 @@ def test_the_deer_avoids_open_land_as_in_the_vignette(tmp_path):
     ]
     ran = CliRunner().invoke(app, [*arguments, "--every", "6h", "--tolerance", "15m", "--no-movement"])
     fit = json.loads(ran.stdout)
-    assert fit["steps"] == 756 and list(fit["coefficients"]) == ["forest"]
+    # The vignette has 756, as it also drops bursts of two steps.
+    assert fit["steps"] == 759 and list(fit["coefficients"]) == ["forest"]
     assert 0.458 < fit["coefficients"]["forest"]["estimate"] < 0.615
     assert fit["coefficients"]["forest"]["se"] == pytest.approx(0.109, abs=0.004)
 
@@ -204,6 +205,6 @@ def test_a_refit_is_compared_with_the_active_model_on_the_same_options(tmp_path,
         refit(data, site, {"alternatives": 10}, publish=True)
     fit = refit(data, site, {"rasters": {"meadow": "meadow.tif"}, "alternatives": 10}, publish=False)
     found = compare(Registry(Store(data)), fit["version"], "steps-1")
-    assert found.cases == 100 and found.active_loss == pytest.approx(found.new_loss, abs=0.05)
+    assert found.cases == 100 and found.other_loss == pytest.approx(found.own_loss, abs=0.05)
     with pytest.raises(InputError, match=r"refit\.steps\.radius"):
         refit(data, site, {"radius": 3}, publish=False)

@@ -29,6 +29,8 @@ PROBLEMS = {
     "pasture": "Pasture low",
     "unusual": "Unusual behaviour",
 }
+# As mere notes, these stay in the inbox unless a recipient asks for them.
+_NEEDING_NO_ACTION = ("travel", "unusual")
 
 
 def check_address(url: str, key: str) -> None:
@@ -81,10 +83,13 @@ class _Recipient(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_onl
             duration_s(self.escalate_after, "escalate_after")
         _quiet_minutes(self.quiet_hours or ())
 
-    @property
-    def least_severity(self) -> Severity:
-        """Whoever names a problem wants to hear of it, however mild."""
-        return self.min_severity or ("info" if self.problems else "warning")
+    def wants(self, problem: str, severity: str) -> bool:
+        if self.problems is not None and problem not in self.problems:
+            return False
+        is_idle = problem in _NEEDING_NO_ACTION and self.problems is None
+        return SEVERITIES.index(severity) >= SEVERITIES.index(
+            self.min_severity or ("warning" if is_idle else "info")
+        )
 
 
 class WebhookRecipient(_Recipient, frozen=True, kw_only=True, tag="webhook"):

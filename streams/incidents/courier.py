@@ -103,7 +103,7 @@ def _claim(
 def _record(
     notice: Notice, reference: str | None, failure: NotDelivered | None, now_us: int, jitter: float
 ) -> None:
-    notice.error, notice.reference = failure and str(failure), reference
+    notice.error, notice.reference = str(failure) if failure else None, reference
     if failure is None or now_us - (notice.first_tried_us or now_us) >= GIVE_UP_AFTER_US:
         notice.state, notice.done_us, notice.payload = "failed" if failure else "sent", now_us, None
         return

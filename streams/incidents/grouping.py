@@ -146,7 +146,7 @@ class Grouper:
         if topic == "outage" or is_silence(alert):
             for other, incident in self._around(alert.is_simulated, alert):
                 began_together = abs(other.opened_us - alert.opened_us) <= OUTAGE_US
-                if began_together and (topic == "outage" or alert.opened_us < other.until_us):
+                if began_together and (topic == "outage" or alert.raised_us <= other.until_us):
                     yield incident
         yield from (each for each in own if each.topic == topic)
         if topic in CROWD_TOPICS:
@@ -164,7 +164,7 @@ def _reach_us(alert: Alert) -> int:
 
 
 def is_silence(alert: Alert) -> bool:
-    return alert.problem == "collar" and "silen" in alert.rule
+    return alert.rule == "silent"
 
 
 def _are_close(one: Alert, other: Alert) -> bool:

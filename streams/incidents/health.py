@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 from herdstream.models.units import DAY_US
 from herdstream.streams.incidents.database import Database
-from herdstream.streams.incidents.handling import STATES
+from herdstream.streams.incidents.handling import STATES, State
 
 
 class Health(NamedTuple):
     # By state, of those that are not resolved.
-    incidents: dict[str, int]
+    incidents: dict[State, int]
     waiting: int
     # By recipient, a failure that has not been made good.
     failing: dict[str, str]

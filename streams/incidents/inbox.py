@@ -59,7 +59,10 @@ class Inbox:
         else:
             parts = ["1"]
         counts = {
-            state: sum(self._count(" AND ".join([part, self._is(state), *common]), values) for part in parts)
+            state: sum(
+                self._count(" AND ".join([part, self._is(state, bool(wanted.animal_id)), *common]), values)
+                for part in parts
+            )
             for state in STATES
         }
         total = sum(counts[state] for state in set(wanted.states or STATES))
@@ -89,10 +92,11 @@ class Inbox:
         query = f"SELECT count(*) FROM incidents WHERE {condition}"
         return int(self._connection.execute(query, values).fetchone()[0])
 
-    def _is(self, state: State) -> str:
+    def _is(self, state: State, is_narrow: bool = False) -> str:
         """The condition that an incident is in a state, or for a delayed token that it was."""
         if not self._grant.delay:
-            return f"state = '{state}'"
+            # For one animal, the + keeps SQLite from walking the index of states.
+            return f"{'+' * is_narrow}state = '{state}'"
         resolved, acknowledged = (
             f"coalesce({name}_us <= :until, 0)" for name in ("resolved", "acknowledged")
         )

@@ -148,7 +148,7 @@ class _Fold:
         by_herd = defaultdict(list)
         for alert in alerts:
             by_herd[alert.herd_id].append(alert)
-        found = set()
+        found: set[tuple[int, str]] = set()
         for herd_id, own in by_herd.items():
             from_us = min(each.opened_us for each in own) - LONGEST_REJOIN_US
             until_us = max(each.until_us for each in own) + LONGEST_REJOIN_US

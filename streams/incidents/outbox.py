@@ -4,6 +4,7 @@ import dataclasses
 from collections import defaultdict
 from sqlite3 import Connection
 
+from herdstream.records.site_notify import AppriseRecipient
 from herdstream.streams.incidents.database import columns_of, put
 from herdstream.streams.incidents.grouping import Incident
 from herdstream.streams.incidents.handling import Handling
@@ -38,6 +39,9 @@ def plan(connection: Connection, incident: Incident, handling: Handling, setting
             continue
         told = [each for each in notices.values() if each.state == "sent"]
         wanted = next_notice(incident, handling, name, told, setting) if name in recipients else None
+        is_for_person = isinstance(recipients.get(name), AppriseRecipient)
+        if wanted and wanted.kind == "resolved" and is_for_person and _goes_on_anew(connection, incident):
+            wanted = None
         for notice in notices.values():
             if notice.state in ("waiting", "sending") and (wanted is None or wanted.id != notice.id):
                 notice.state, notice.done_us, notice.payload = "dropped", setting.now_us, None
@@ -47,3 +51,15 @@ def plan(connection: Connection, incident: Incident, handling: Handling, setting
             save_notice(connection, dataclasses.replace(known, due_us=wanted.due_us))
         elif wanted and not (known and known.state == "failed"):
             save_notice(connection, wanted)
+
+
+def _goes_on_anew(connection: Connection, incident: Incident) -> bool:
+    """Whether the trouble has a newer incident. People would take a late all-clear to be of that one."""
+    lead = incident.lead
+    query = (
+        "SELECT 1 FROM alerts JOIN incidents ON id = incident_id WHERE animal_id IS ? AND alerts.herd_id = ? "
+        "AND closed_us IS NULL AND notify AND state != 'resolved' AND id != ? AND alerts.raised_us > ? "
+        "AND (topic IS ? OR ? IS NULL)"
+    )
+    values = [lead.animal_id, lead.herd_id, incident.id, incident.raised_us, incident.topic, incident.topic]
+    return connection.execute(query, values).fetchone() is not None

@@ -68,8 +68,7 @@ def concerns(alert: Alert, recipient: Recipient) -> bool:
         alert.notify
         and (recipient.simulated or not alert.is_simulated)
         and (recipient.herds is None or alert.herd_id in recipient.herds)
-        and (recipient.problems is None or alert.problem in recipient.problems)
-        and SEVERITIES.index(alert.severity) >= SEVERITIES.index(recipient.least_severity)
+        and recipient.wants(alert.problem, alert.severity)
     )
 
 
@@ -126,7 +125,8 @@ class _Plan:
         up_to_lead = self._seen.alerts[: self._seen.alerts.index(lead) + 1]
         cause = [each for each in news(up_to_lead) if each.gravity >= lead.gravity][-1]
         if self._standing and self._standing[-1].problem == "outage" != lead.problem:
-            ended_us = max(each.seen_closed_us for each in self._seen.alerts if each.problem == "outage")
+            outages = (each for each in self._seen.alerts if each.problem == "outage")
+            ended_us = max((each.seen_closed_us for each in outages), default=0)
             return self._notice("remains", self._standing[-1].id, ended_us + AFTER_OUTAGE_US)
         if any(
             each.gravity >= lead.gravity and (each.first_tried_us or 0) >= cause.seen_us

@@ -11,6 +11,7 @@ from contextlib import closing
 import pytest
 
 import herdstream
+from herdstream.records.registry import active_path
 from herdstream.records.site import Retention
 from herdstream.records.snapshot import Snapshot
 from herdstream.records.store import commit_path
@@ -199,3 +200,11 @@ def test_old_incidents_are_bounded_and_those_that_go_on_stay(farm, receiver):
     assert [each["animal_id"] for each in farm.incidents()] == ["c", "going"]
     with farm.ledger.database.transaction() as connection:
         assert connection.execute("SELECT count(*) FROM evidence").fetchone() == (2,)
+
+
+def test_a_backup_keeps_labels_and_what_a_rollback_needs(farm, tmp_path):
+    kept = {"labels/a.json": b"{}", active_path("activity"): b"activity-1 5\nactivity-2 6"}
+    for path, content in kept.items():
+        farm.store.blobs.replace(path, content)
+    herdstream.backup(tmp_path / "backup", farm.store.address)
+    assert {path: (tmp_path / "backup" / path).read_bytes() for path in kept} == kept

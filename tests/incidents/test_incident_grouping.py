@@ -1,6 +1,7 @@
 import tempfile
 from pathlib import Path
 
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -27,7 +28,7 @@ def outage(herd, hour=0, until=None):
 
 
 def silence(hour=0, **changes):
-    return row("collar", hour=hour, rule="collar_silent", **changes)
+    return row("collar", hour=hour, rule="silent", **changes)
 
 
 CASES = {
@@ -75,8 +76,6 @@ def test_the_title_is_of_what_goes_on_and_counts_a_crowd():
 
 
 def test_a_data_frame_reads_like_a_table():
-    import pyarrow as pa
-
     table = alert_table([row("down", until=2), row("split", None)])
     assert alerts_of(pa.Table.from_pandas(table.to_pandas())) == alerts_of(table)
 

@@ -1,10 +1,16 @@
 """Who is told what, and when."""
 
+import random
+import re
+
 import pytest
 
 from herdstream.models.units import DAY_US, HOUR_US
 from herdstream.records.errors import InputError
+from herdstream.records.site import load_site
+from herdstream.streams.incidents import courier
 from herdstream.streams.incidents.quiet import after_quiet_us
+from support import ROOT
 from support.incidents import Farm, alert_row, at, commit_alerts, webhook
 from support.mock_http import Reply
 
@@ -101,7 +107,7 @@ def test_a_herd_through_a_fence_is_two_messages_though_the_first_cow_was_acknowl
 
 def test_an_outage_is_told_once_and_a_collar_that_stays_silent_afterwards_too(farm, receiver):
     outages = [farm.alert("outage", None, herd=f"h{n}") for n in range(5)]
-    back, _ = (farm.alert("collar", name, rule="collar_silent") for name in ("daisy", "bella"))
+    back, _ = (farm.alert("collar", name, rule="silent") for name in ("daisy", "bella"))
     farm.close(*outages)
     farm.wait(30)
     farm.close(back)
@@ -270,3 +276,44 @@ def test_a_mistake_in_the_site_file_is_named_and_no_secret_repeated(tmp_path, te
     with pytest.raises(InputError, match=said) as error:
         Farm(tmp_path, text)
     assert "hunter2" not in str(error.value)
+
+
+def test_the_manuals_example_reads(tmp_path):
+    example = re.search(r"```toml\n(.*?)```", (ROOT / "docs" / "incidents.md").read_text(), re.S)[1]
+    (tmp_path / "site.toml").write_text(example)
+    assert len(load_site(tmp_path / "site.toml").notify.recipients) == 4
+
+
+def live_through(folder, seed, monkeypatch):
+    """Alerts come and go at random, while people answer some, and the service restarts."""
+    draw, sent, going = random.Random(seed), [], []
+    monkeypatch.setattr(courier, "send", lambda _, messages, site: sent.extend(messages))
+    farm = Farm(folder, NIGHT + '[notify.to.farmer]\nkind = "apprise"\nurl_env = "UNUSED"')
+
+    def last_told(row):
+        return next(each for each in reversed(sent) if each.body["data"]["animal_id"] == row["animal_id"])
+
+    for _ in range(40):
+        farm.wait(draw.choice([1, 20, 200, 900]))
+        problem, animal = draw.choice(["down", "health", "apart", "oestrus"]), draw.choice("ab")
+        if same := [each for each in going if (each["problem"], each["animal_id"]) == (problem, animal)]:
+            going.remove(same[0])
+            farm.close(*same)
+        else:
+            going.append(farm.alert(problem, animal, opened=farm.now_us))
+        if draw.random() < 0.3:
+            farm.handle("acknowledged")
+            farm.start()
+        for row in going:
+            assert row["problem"] != "down" or last_told(row).kind != "resolved"
+    farm.close(*going)
+    farm.wait(24 * 60)
+    farm.wait(8 * 60)
+    return sent
+
+
+@pytest.mark.parametrize("seed", [10, 15, 58])
+def test_no_fall_is_untold_nothing_is_told_twice_and_all_ends_clear(tmp_path, monkeypatch, seed):
+    sent = live_through(tmp_path, seed, monkeypatch)
+    assert len({each.id for each in sent}) == len(sent) > 5
+    assert set({each.body["data"]["animal_id"]: each.kind for each in sent}.values()) == {"resolved"}

@@ -12,6 +12,7 @@ import herdstream
 from herdstream.records.read_options import read_options
 from herdstream.records.store import Store
 from herdstream.streams.embedded import EmbeddedLog
+from herdstream.streams.incidents.desk import Desk, open_records
 from herdstream.streams.ingest import Ingest
 from herdstream.streams.tokens import ServiceTokens
 from herdstream.streams.web import create_app
@@ -42,10 +43,12 @@ class Web:
 @contextmanager
 def serving(data, site=None):
     store = Store(data)
+    open_records(store)
     with ExitStack() as running:
         log = running.enter_context(closing(EmbeddedLog(store)))
         ingest = running.enter_context(closing(Ingest(store, log, read_options({"site": site}))))
-        app = create_app(ingest, ServiceTokens(store))
+        desk = running.enter_context(closing(Desk(store, lambda: ingest.options.site)))
+        app = create_app(ingest, ServiceTokens(store), desk.failures, desk)
         listener = running.enter_context(socket.create_server(("127.0.0.1", 0)))
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"

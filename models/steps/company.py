@@ -197,9 +197,10 @@ def _count_visitors(
             west, south = math.floor(x / (2 * radius_m) - 0.5), math.floor(y / (2 * radius_m) - 0.5)
             for corner in range(4):
                 bucket = _bucket(west + corner % 2, south + corner // 2, len(starts) - 2)
-                place, end = np.int64(starts[bucket]), np.int64(starts[bucket + 1])
+                # Adding widens them, so that the searches are compiled for one type.
+                place, end = starts[bucket] + 0, starts[bucket + 1] + 0
                 while place < end and found[step, option] < most:
-                    animal = _first_at(offsets, np.int64(0), animals, np.int64(rows[place]) + 1) - 1
+                    animal = _first_at(offsets, offsets[0], animals, rows[place] + 1) - 1
                     if animal != focal[step] and counted[animal] != point:
                         if spans[animal, 0] != step:
                             first = _first_at(time_us, offsets[animal], offsets[animal + 1], since_us[step])

@@ -96,7 +96,7 @@ class Surveyor:
         if name.removesuffix(AT_START) in habitat.covariates:
             return habitat.covariate(name.removesuffix(AT_START), start, now_us)
         if name in PERIODS:
-            return (self.rule.period(now_us) == PERIODS.index(name)).astype(np.float64)
+            return np.asarray(self.rule.period(now_us) == PERIODS.index(name), np.float64)
         clock_us = self.rule.time_of_day_us(now_us)
         ways: dict[str, Callable[[], Floats]] = {
             "night": lambda: 1.0 * ((clock_us >= NIGHT_US[0]) | (clock_us < NIGHT_US[1])),
@@ -133,6 +133,4 @@ class Surveyor:
         )
         homeward, moves = (sites - choices.start)[:, None], choices.points - choices.start[:, None]
         lengths = np.linalg.norm(homeward, axis=2) * np.linalg.norm(moves, axis=2)
-        return np.divide(
-            (homeward * moves).sum(axis=2), lengths, out=np.zeros(lengths.shape), where=lengths > 0
-        )
+        return np.where(lengths > 0, (homeward * moves).sum(axis=2) / np.maximum(lengths, 1e-12), 0.0)

@@ -58,7 +58,8 @@ def feature_evidence(strata: Strata, feature_of_term: Ints, subsets: int, rng: n
 
 def median_of_known(values: Floats) -> Floats:
     """Along the first axis."""
-    return np.asarray(np.ma.median(np.ma.masked_invalid(values), axis=0).filled(np.nan))
+    known = np.isfinite(values).any(axis=0)
+    return np.where(known, np.nanmedian(np.where(known, values, 0.0), axis=0), np.nan)
 
 
 def ranks(evidence: Floats) -> Floats:

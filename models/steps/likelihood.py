@@ -59,7 +59,7 @@ class Strata:
 
 def log_probabilities(utilities: Floats) -> Floats:
     shifted = utilities - utilities.max(axis=1, keepdims=True)
-    return np.subtract(shifted, np.log(np.exp(shifted).sum(axis=1, keepdims=True)))
+    return np.asarray(shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True)))
 
 
 class Surface(NamedTuple):

@@ -74,7 +74,8 @@ def group_structure(tracks: Tracks, rule: StepRule) -> Structure:
         travel_m = np.nansum(track[-1] - track[0], axis=0)
         if travel_m.any():
             found.frontness[mark, present] = ((here @ travel_m).argsort().argsort() + 0.5) / len(here)
-    return Structure(*(each[np.isfinite(found.positions).any(axis=(1, 2))] for each in found))
+    kept = np.isfinite(found.positions).any(axis=(1, 2))
+    return Structure(marks_us[kept], found.measures[kept], found.positions[kept], found.frontness[kept])
 
 
 class LinearModel(NamedTuple):

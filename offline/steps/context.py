@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -76,7 +77,7 @@ def by_context(study: Study, workers: Workers) -> Contexts | None:
         marks[kind] = pd.Categorical.from_codes(code, pd.Index(LEVELS[kind]))
     members = [member for member in study.members if member.herd in structures]
     of_steps = [
-        _levels_of_steps(study, each, structures[each.herd], marks.loc[each.herd]) for each in members
+        _levels_of_steps(study, each, structures[each.herd], marks.loc[[each.herd]]) for each in members
     ]
     marks = marks.reset_index(drop=True)
     return Contexts(marks, _linear_models(marks), *_fits(study, members, of_steps, workers))
@@ -145,7 +146,11 @@ def _linear_models(marks: pd.DataFrame) -> pd.DataFrame:
             of_column = np.repeat(np.arange(len(predictors)), [each.shape[1] for each in predictors.values()])
             model = linear_model(marks[measure][known].to_numpy(), columns[known].to_numpy(), of_column)
             figures = zip(
-                columns, model.estimates, model.standard_errors, expit(model.evidence)[of_column], strict=True
+                columns.columns.to_flat_index().to_list(),
+                model.estimates,
+                model.standard_errors,
+                expit(model.evidence)[of_column],
+                strict=True,
             )
             rows += [(measure, *names, *numbers) for names, *numbers in figures]
     return pd.DataFrame(rows, columns=["measure", "predictor", "term", "estimate", "se", "weight"])
@@ -189,7 +194,7 @@ def _fits(
                 feature_evidence(each.thinned(STEPS_TO_WEIGH), terms, 1, 0)[0] for each in found.fitted
             ]
             weights = ranked(features, np.array(evidence))
-        label = {"context": kind, "level": LEVELS[kind][code], "steps": sum(map(len, parts))}
+        label: dict[str, Any] = {"context": kind, "level": LEVELS[kind][code], "steps": sum(map(len, parts))}
         return found.population.assign(**label), weights.assign(**label)
 
     if not cases:

@@ -32,9 +32,7 @@ def measured_pairs(marks: pd.DataFrame) -> list[tuple[str, str]]:
 def joint_shares(marks: pd.DataFrame, among: pd.DataFrame, pair: tuple[str, str]) -> Floats:
     """The share of the marks in each bin [first, second], with the bins of all marks `among`."""
     known = marks[list(pair)].dropna().to_numpy()
-    return np.asarray(
-        np.histogram2d(*known.T, [_edges(among, name) for name in pair])[0] / max(len(known), 1)
-    )
+    return np.asarray(np.histogramdd(known, [_edges(among, name) for name in pair])[0] / max(len(known), 1))
 
 
 def draw_differences(figure: "Figure", marks: pd.DataFrame, kind: str) -> None:
@@ -51,7 +49,7 @@ def draw_differences(figure: "Figure", marks: pd.DataFrame, kind: str) -> None:
             mesh = axes.pcolormesh(
                 *edges, 100 * difference.T, cmap="RdBu_r", vmin=-100 * most, vmax=100 * most
             )
-            axes.set(title=f"{level} ({len(levels[level]):,})")
+            axes.set(title=f"{level!s} ({len(levels[level]):,})")
         for axes in row:
             axes.set(xlabel=LABELS.get(pair[0], pair[0]))
         figure.colorbar(mesh, ax=list(row), label="Percentage points")

@@ -41,11 +41,13 @@ def draw_members(
     # An animal with too few steps to describe its movement borrows everyone's.
     described = {name: each for name, each in by_name.items() if each.shape[1] >= LEAST_STEPS}
     movements = [
-        fit_movement(*each, rule) for each in (*described.values(), np.hstack(list(by_name.values())))
+        fit_movement(each[0], each[1], rule)
+        for each in (*described.values(), np.hstack(list(by_name.values())))
     ]
     drawing = Drawing(settings.seed, alternatives, tuple(described), np.array(movements))
     edges_us = [
-        np.quantile(each.end_us, np.arange(1, BLOCKS) / BLOCKS) if len(each) else [] for each in steps
+        np.quantile(each.end_us, np.arange(1, BLOCKS) / BLOCKS) if len(each) else np.empty(0)
+        for each in steps
     ]
     return drawing, [
         Member(

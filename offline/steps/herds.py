@@ -119,7 +119,7 @@ def utc_offset_us(study: Range, timezone: str | None) -> int:
         return int(pd.Timedelta(first.utcoffset() or 0).total_seconds()) * SECOND_US
     if study.plane.crs is None:
         return 0
-    return round(study.plane.to_lon_lat(study.centre)[0] / 360 * DAY_US / MINUTE_US) * MINUTE_US
+    return round(float(study.plane.to_lon_lat(study.centre)[0]) / 360 * DAY_US / MINUTE_US) * MINUTE_US
 
 
 def choose_rule(herds: list[Herd], settings: StepSettings, offset_us: int) -> tuple[StepRule, int, str]:

@@ -34,12 +34,12 @@ def clopper_pearson(hits: Floats, cases: Floats) -> tuple[Floats, Floats]:
 
 
 def choice_curves(study: Study) -> pd.DataFrame:
-    pairs = {
+    both = {
         name: np.concatenate([member.variables[name][:, :2] for member in study.members])
         for name in study.members[0].variables
     }
-    known = np.all([np.isfinite(values).all(axis=1) for values in pairs.values()], axis=0)
-    pairs = {name: values[known].astype(np.float64) for name, values in pairs.items()}
+    known = np.all([np.isfinite(values).all(axis=1) for values in both.values()], axis=0)
+    pairs = {name: values[known].astype(np.float64) for name, values in both.items()}
     classes = {factor.variable for term in study.terms for factor in term.factors if factor.level is not None}
     features = [feature for feature in features_in(study.terms) if feature not in classes]
     coin = study.rng(1).random(int(known.sum())) < 0.5

@@ -103,7 +103,7 @@ def prepare(
     notes += [f"Left out: {listed(names, 9)}, as {reason}." for reason, names in by_reason(absent).items()]
     if still := int(counts["zero_length"].sum()):
         notes.append(
-            f"{still:,} steps of zero length have no direction, and are left out. The fit is of the moves alone."
+            f"Steps of zero length ({still:,}) have no direction, and are left out. The fit is of the moves alone."
         )
     if 2 * sum(map(len, all_steps)) < sum(len(each.time_us) for each in seen) and not rule.by_distance:
         notes.append(

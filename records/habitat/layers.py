@@ -90,7 +90,7 @@ class Layers:
             self.plane.crs,
             list(self.rasters),
             [(grid.placement, grid.dates_us) for grid in grids],
-            self.vegetation and (self.vegetation.placement, self.vegetation.cover.cell_m),
+            (self.vegetation.placement, self.vegetation.cover.cell_m) if self.vegetation else None,
             {kind: lines.reach_m for kind, lines in self.lines.items()},
         )
         arrays = {"habitat": as_json(contents)} | {

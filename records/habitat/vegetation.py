@@ -36,7 +36,7 @@ class Vegetation:
 
     def locate(self, points: Floats, plane: Plane) -> Floats:
         window = self.placement.window
-        return self.placement.locate(points, plane.crs) - np.array([window.column, window.row])
+        return np.asarray(self.placement.locate(points, plane.crs) - (window.column, window.row))
 
     def shrunk(self, most_cells: int, centre: Floats, plane: Plane) -> "Vegetation":
         blocks = Window(0, 0, *self.cover.covered.shape[:2])

@@ -159,7 +159,7 @@ class StepFollower:
             drawing.animal_ids,
             self.typical_step_m,
         )
-        own = {
+        own: Arrays = {
             "recipe": as_json(recipe),
             "coefficients": self.model.coefficients,
             "movements": drawing.movements,

@@ -148,7 +148,7 @@ def test_troubles_are_explained_and_spoil_nothing_else(tmp_path, raster):
         "flat": "never differs",
     }.items():
         assert found[name]["estimate"] is None and words in found[name]["note"]
-    assert any(note.startswith("2 steps of zero length") for note in fit["notes"])
+    assert any(note.startswith("Steps of zero length (2)") for note in fit["notes"])
     assert fit["published"] and -10 < fit["stream_coefficients"]["lake"] < -2
 
 

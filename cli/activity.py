@@ -86,6 +86,8 @@ def _describe(fit: dict[str, Any]) -> str:
         if fit["published"]
         else f"saved; `herdstream models publish {fit['version']}` activates it"
     )
+    if fit.get("refusal"):
+        state = f"saved, and cannot be published: {fit['refusal']}"
     lines = [
         f"{fit['version']} is {state}.",
         *["It learnt from simulated animals, and is used on simulated herds alone."] * fit["simulated"],

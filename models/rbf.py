@@ -45,7 +45,8 @@ class KernelLogistic:
 
     def log_odds(self, points: Floats32) -> Floats32:
         """[point, class], up to a constant for each point."""
-        return similarities(points, self.landmarks, self._norms) @ self.weights + self.intercepts
+        near: Floats32 = similarities(points, self.landmarks, self._norms)
+        return near @ self.weights + self.intercepts
 
     def to_arrays(self) -> dict[str, NDArray[Any]]:
         return {"landmarks": self.landmarks, "weights": self.weights, "intercepts": self.intercepts}

@@ -176,7 +176,7 @@ class _Reader:
         end_us[overnight] += DAY_US
         # A date that was written once, in the evening, does not hold after midnight.
         days = previous_us = 0
-        for row in np.flatnonzero(start_us):
+        for row in np.flatnonzero(start_us).tolist():
             days = (
                 days + (previous_us - start_us[row] >= DAY_US - LONGEST_OVERNIGHT_US) if carried[row] else 0
             )
@@ -210,7 +210,7 @@ class _Reader:
                 place % len(self._frame),
                 f"{str(texts[place])[:40]!r} {problem}; write them like 2026-05-10 and 14:05",
             )
-        if len(sound) == 1 or np.array_equal(*sound.values()):
+        if len(sound) == 1 or np.array_equal(sound["day"], sound["month"]):
             return next(iter(sound.values()))
         covered = {order: int(has_data(time_us).sum()) for order, time_us in sound.items()}
         order = max(covered, key=covered.__getitem__)

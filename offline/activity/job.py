@@ -47,6 +47,7 @@ log = logging.getLogger(__name__)
 
 # Windows that a version keeps, so that another can be scored beside it.
 KEPT_CASES = 6_000
+CHANCE_KAPPA, POOR_KAPPA = 0.05, 0.2
 
 
 @dataclass(frozen=True)
@@ -102,13 +103,14 @@ def fit_activity(
     on_progress: OnProgress = no_progress,
 ) -> Result:
     check_out(out)
+    active_spans = _active_spans(data)
     with job_inputs(tables, data, reading, on_progress) as inputs:
         of_sheet = replace(reading, timezone=options.labels_timezone or reading.timezone)
         timeline, sources, notes = _given_labels(inputs, sheet, of_sheet)
         where = labelled_spans(inputs.snapshot, timeline)
         gps = options.gps and bool(inputs.snapshot.archive_pieces(None, ["fixes"]))
         by_span = {}
-        for span in dict.fromkeys([*options.spans, *_active_spans(data)]):
+        for span in dict.fromkeys([*options.spans, *active_spans]):
             sample = sample_windows(
                 inputs.snapshot, where, timeline, span, gps=gps, on_progress=on_progress, cores=cores
             )
@@ -142,6 +144,9 @@ def fit_activity(
         "least_rate_hz": least_rate_hz(rates_hz[0]),
         "notes": notes,
     }
+    # With no active version to be measured against, chance is the bar.
+    if not active_spans and summary["kappa"] < CHANCE_KAPPA:
+        summary["refusal"] = f"on held-out {split}s it is no better than guessing"
     settings = asdict(options) | {"labels": None if sheet is None else sources[0].name}
     simulated = any(herd.startswith(SIMULATED_PREFIX) for herd in sample.herds)
     return finish_fit(
@@ -165,7 +170,7 @@ def _given_labels(
     inputs: Inputs, sheet: Table | None, reading: ReadOptions
 ) -> tuple[Timeline, list[Source], list[str]]:
     """Those of a sheet and, for the archive, those of the dashboard. Also their sources, and notes on them."""
-    seen, marked, sources, notes = [], [], [], []
+    seen, marked, sources, notes = list[Bout](), list[Bout](), list[Source](), list[str]()
     if sheet is not None:
         name, seen, notes = read_sheet(sheet, reading, partial(has_samples, inputs.snapshot))
         sources, notes = [Source.of(sheet)], [f"{name}: {note}" for note in notes]
@@ -229,7 +234,7 @@ def _doubts(timeline: Timeline, sample: Sample, trained: Trained, split: str, ha
         notes.append(f"Only one {split} shows {_some(lone)}, so its held-out recall is 0. Is it misspelt?")
     if has_gps and not scores["gps"]:
         notes.append("GPS is not used, as some class has too few windows with a fix every 90 s or less.")
-    if scores["kappa"] < 0.2:
+    if scores["kappa"] < POOR_KAPPA:
         advice = " Check the labels' time zone and the collars' clocks." * bool(timeline.bouts)
         notes.append(f"On held-out {split}s the model is hardly better than guessing.{advice}")
     return notes

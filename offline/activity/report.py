@@ -40,9 +40,6 @@ def activity_report(
         _by_group(cases, trained, group),
         f"Each held-out {group}, over the classes that it shows.",
     )
-    _add_calibration(report, summary, cases, trained)
-    if trained.searches:
-        _add_search(report, cases, trained, group)
     classes = np.array(cases.classes, object)
     rows = {"animal_id": windows.animals, "time": pd.to_datetime(windows.time_us, unit="us", utc=True)}
     report.table(
@@ -51,6 +48,9 @@ def activity_report(
         "Each scored window, with its label and its held-out class.",
         shown=False,
     )
+    _add_calibration(report, summary, cases, trained)
+    if trained.searches:
+        _add_search(report, cases, trained, group)
     return report
 
 
@@ -130,6 +130,8 @@ def _add_calibration(report: Report, summary: dict[str, Any], cases: Cases, trai
         f"Confidence averages {found['mean_confidence']:.3f}, and {found['share_right']:.3f} of the windows are "
         f"right. Within tenths of its range the two are {found['expected_error']:.3f} apart on average, and "
         f"{found['expected_error_before']:.3f} before calibration. Each fold was calibrated on the others."
+        + " Here every fold has the final model's settings."
+        * bool(trained.searches)
     )
     tables = []
     for name, confidence in (
@@ -174,6 +176,7 @@ def _add_search(report: Report, cases: Cases, trained: Trained, group: str) -> N
             for each, score in final.trials.items()
         ]
     )
+    trials = trials[sorted(trials, key=("mean_recall", "chosen").__contains__)]
     report.table("search", trials, "Where components is empty, all are kept.")
     if trials["window_s"].nunique() > 1:
         caption = "Mean recall of the inner folds, by window length."

@@ -19,7 +19,11 @@ LEAST_GAIN = 0.005
 _TRIAL_EXAMPLES = 2_000
 
 _COMPONENTS = (16, 32, 64, None)
-_OF_KERNELS = {"cost": (0.1, 10.0), "gamma": (0.125, 2.0), "components": _COMPONENTS}
+_OF_KERNELS: dict[str, Sequence[Any]] = {
+    "cost": (0.1, 10.0),
+    "gamma": (0.125, 2.0),
+    "components": _COMPONENTS,
+}
 _GRID: dict[str, dict[str, Sequence[Any]]] = {
     "logistic": _OF_KERNELS,
     "svm": _OF_KERNELS,
@@ -55,7 +59,8 @@ def search(cases: Cases, rows: Ints, learners: Sequence[str], spans: Sequence[in
     starts = [replace(DEFAULTS[learner], span=max(spans)) for learner in learners]
     chosen = best(starts[0], starts)
     for name, values in ({"span": spans} | _GRID[chosen.learner]).items():
-        chosen = best(chosen, [replace(chosen, **{name: value}) for value in values])
+        changes: list[dict[str, Any]] = [{name: value} for value in values]
+        chosen = best(chosen, [replace(chosen, **change) for change in changes])
     return Search(chosen, trials)
 
 

@@ -144,6 +144,12 @@ def test_a_worse_version_is_refused_whatever_its_window(tmp_path):
     assert loss[:80].mean() < 0.1 and loss[80:].mean() > 0.9
 
 
+def test_a_first_model_that_only_guesses_is_refused(tmp_path):
+    swapped = labelled("b").replace({"activity": {"go": "stop", "stop": "go"}})
+    with pytest.raises(InputError, match="no better than guessing"):
+        herdstream.fit_activity([labelled("a"), swapped], tmp_path, publish=True)
+
+
 @pytest.mark.parametrize(
     ("options", "cause"),
     [

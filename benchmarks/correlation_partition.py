@@ -166,7 +166,8 @@ def stream(rng, runs):
         herd, rolling = Herd(0.2, 0.3, **{"animals": 10} | options), RollingCorrelation()
         rows = [herd.update(rolling, mark) for mark in herd.simulate(25 * runs, rng.integers(2**32))]
         print(
-            f"Rows marked with no change, {options}: {np.mean([row.regime_since_s is not None for row in rows if row]):.1%}"
+            f"Rows marked with no change, {options}: "
+            f"{np.mean([row.regime_since_s is not None for row in rows if row]):.1%}"
         )
 
 

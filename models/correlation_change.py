@@ -96,4 +96,4 @@ def _compare(sums: Floats, cut: int, first_series: int, end_series: int) -> floa
     variance = max(pooled, separate) / (end_series - first_series) * (1 + persistence) / (1 - persistence)
     # Student's tails are heavier than χ²'s, by more in a short window.
     freedom = (end_series - first_series) * (steps - 2)
-    return freedom * math.log1p(difference / variance / freedom)
+    return float(freedom * math.log1p(difference / variance / freedom))

@@ -11,7 +11,7 @@ from herdstream.models.kernel import Floats, kernel
 
 MAX_AUTOCORRELATION = 0.95
 MIN_EFFECTIVE_STEPS = 4.0
-CERTAIN_ERRORS = 3.0  # Reversals this many standard errors from none are taken at face value.
+CERTAIN_ERRORS = 3.0  # Standard errors.
 MAX_GPS_ERROR_M = 10.0  # Per axis. Larger reversals are movement, such as keeping up with the herd.
 
 
@@ -121,13 +121,19 @@ def compute_inflation(dependence: Dependence, steps: StepSums, least: Inflation 
     )
 
 
-def estimate_error_rate_m2_s(dependence: Dependence, steps: StepSums, step_s: float) -> float:
+def estimate_error_rate_m2_s(
+    dependence: Dependence, steps: StepSums, step_s: float, *, in_full: bool
+) -> float:
     """How much of σ may be GPS error.
 
-    An error of variance ε adds 2ε to a step's variance and −ε to its covariance with the next step.
+    An error of variance ε adds 2ε to a step's variance and −ε to its covariance with the next step. Reversals
+    are discounted by a standard error, unless they are certain and wanted `in_full`: a segment's bands are too
+    narrow to absorb that discount.
     """
     relative = dependence.relative
-    share = max(-2 * (relative.value if relative.shrink(CERTAIN_ERRORS) else relative.shrink(1.0)), 0.0)
+    share = max(
+        -2 * (relative.value if in_full and relative.shrink(CERTAIN_ERRORS) else relative.shrink(1.0)), 0.0
+    )
     return min(share * steps.relative_squares_m2_s / steps.relative_freedom, 2 * MAX_GPS_ERROR_M**2 / step_s)
 
 

@@ -85,7 +85,7 @@ def estimate_correlation(
     steps = sums.steps
     dependence = measure_dependence(steps, sums.dependence)
     inflation = compute_inflation(dependence, steps, dispersion)
-    error_rate_m2_s = estimate_error_rate_m2_s(dependence, steps, step_s)
+    error_rate_m2_s = estimate_error_rate_m2_s(dependence, steps, step_s, in_full=dispersion is not None)
     fits = fit_models(steps, inflation)
 
     animals, effective_steps = steps.animals / steps.steps, steps.steps / inflation.herd

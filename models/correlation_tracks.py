@@ -160,9 +160,9 @@ class HerdTracks:
 
 def _find_interval_us(time_us: Ints) -> int:
     """One collar's usual interval: between bursts if it fixes in many, else between fixes."""
-    rows = np.linspace(1, len(time_us) - 1, 31).astype(int)
+    rows = np.linspace(1, len(time_us) - 1, 31).astype(int).tolist()
     found_us = [
-        each for row in rows if (each := alignment.animal_interval_us(time_us[: row + 1], time_us[row]))
+        each for row in rows if (each := alignment.animal_interval_us(time_us[: row + 1], int(time_us[row])))
     ]
     if found_us and time_us[-1] - time_us[0] >= LEAST_BURSTS * np.median(found_us):
         return int(np.median(found_us))

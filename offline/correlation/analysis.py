@@ -158,7 +158,8 @@ def _measure(
         raise Unfit(
             f"there are {len(terms)} steps of {in_words(step_s)} that {who}, and {LEAST_STEPS} are needed"
         )
-    return _Steps(np.array(terms), *np.array(spans_s).T, np.array(rows_s), distances.find_tracked())
+    starts_s, ends_s = np.array(spans_s).T
+    return _Steps(np.array(terms), starts_s, ends_s, np.array(rows_s), distances.find_tracked())
 
 
 def _number_rows(rows_s: Floats, step_s: float) -> Ints:

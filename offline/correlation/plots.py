@@ -88,16 +88,12 @@ def _draw_cuts(panel: "Axes", analysis: Analysis) -> None:
 
 
 def _span_time(panel: "Axes", analysis: Analysis) -> None:
-    from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
-
-    locator = AutoDateLocator()
-    panel.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
+    panel.xaxis_date()
     panel.set(
         xlabel="Time, UTC", xlim=(_days(analysis.segments["start"])[0], _days(analysis.segments["end"])[-1])
     )
 
 
 def _days(times: "pd.Series[Any]") -> Any:
-    from matplotlib.dates import date2num
-
-    return date2num(times.dt.tz_localize(None).to_numpy())
+    """As matplotlib counts time."""
+    return ((times - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)).to_numpy()

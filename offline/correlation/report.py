@@ -37,7 +37,7 @@ def write_report(analyses: Sequence[Analysis], skipped: dict[str, str], settings
     report.text(_READING)
     report.text(_METHODS[settings.method])
     for herd_id, reason in skipped.items():
-        report.text(f"Herd {herd_id} has no result: {reason}.")
+        report.text(f"Herd “{herd_id}” has no result: {reason}.")
     for analysis in analyses[:MAX_HERDS_DRAWN]:
         _add_herd(report, analysis, f"_{analysis.herd_id}" if len(analyses) > 1 else "")
     report.section("Tables")
@@ -63,7 +63,7 @@ def write_report(analyses: Sequence[Analysis], skipped: dict[str, str], settings
 
 def _add_herd(report: Report, analysis: Analysis, suffix: str) -> None:
     facts, count = analysis.facts, len(analysis.segments)
-    report.section(f"Herd {analysis.herd_id}")
+    report.section(f"Herd “{analysis.herd_id}”")
     report.text(
         f"{facts['animals']:,} animals, with a fix about every {in_words(facts['fix_interval_s'])}, give "
         f"{facts['steps']:,} steps of {in_words(facts['step_s'])}. With a least width of {facts['window']:,} rows "

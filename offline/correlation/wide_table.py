@@ -27,7 +27,7 @@ def as_plain_table(table: Path | pd.DataFrame, herd: str | None) -> pd.DataFrame
         return None
     time_column, pairs = layout
     cells = read_side_table(table, _EXPECTED)
-    parts = []
+    parts: list[pd.DataFrame] = []
     for animal, axes in pairs.items():
         if set(axes) not in ({"x", "y"}, {"lon", "lat"}):
             raise InputError(

@@ -13,18 +13,17 @@ import pandas as pd
 from herdstream.models.activity_features import LONGEST_SPAN
 from herdstream.models.activity_inputs import FIX_INTERVAL
 from herdstream.models.activity_stages import LEARNERS
-from herdstream.models.kernel import Floats
-from herdstream.models.units import END_US, HOUR_US, SECOND_US
+from herdstream.models.units import END_US, HOUR_US
 from herdstream.offline.activity.cases import Cases
+from herdstream.offline.activity.held_out import held_out_cases, held_out_loss
 from herdstream.offline.activity.labelled import has_samples, labelled_spans, sample_windows
 from herdstream.offline.activity.report import activity_report
-from herdstream.offline.activity.sample import LabelledWindows, Sample, class_keys
+from herdstream.offline.activity.sample import Sample
 from herdstream.offline.activity.search import SPANS
 from herdstream.offline.activity.timeline import Timeline, animal_key
 from herdstream.offline.activity.training import Trained, train
 from herdstream.offline.jobs.finish import Folder, Result, check_out, finish_fit
 from herdstream.offline.jobs.inputs import Inputs, Source, job_inputs
-from herdstream.offline.jobs.publishing import case_ids
 from herdstream.offline.jobs.settings import from_site
 from herdstream.records.checks import check_timezone
 from herdstream.records.errors import HerdstreamError, InputError
@@ -33,7 +32,7 @@ from herdstream.records.labels import read_labels
 from herdstream.records.observation_sheet import Bout, read_sheet
 from herdstream.records.observations import SIMULATED_PREFIX
 from herdstream.records.read_options import ReadOptions
-from herdstream.records.registry import Arrays, Registry, Version
+from herdstream.records.registry import Registry
 from herdstream.records.side_tables import Table
 from herdstream.records.site import Site
 from herdstream.records.store import Store
@@ -43,10 +42,10 @@ from herdstream.streams.cores import ONE_CORE, Cores
 from herdstream.streams.live.activity import load
 from herdstream.streams.progress import OnProgress, no_progress
 
+__all__ = ["Options", "fit_activity", "held_out_loss", "refit"]
+
 log = logging.getLogger(__name__)
 
-# Windows that a version keeps, so that another can be scored beside it.
-KEPT_CASES = 6_000
 CHANCE_KAPPA, POOR_KAPPA = 0.05, 0.2
 
 
@@ -145,7 +144,7 @@ def fit_activity(
         "notes": notes,
     }
     # With no active version to be measured against, chance is the bar.
-    if not active_spans and summary["kappa"] < CHANCE_KAPPA:
+    if not active_spans and trained.scores["kappa"] < CHANCE_KAPPA:
         summary["refusal"] = f"on held-out {split}s it is no better than guessing"
     settings = asdict(options) | {"labels": None if sheet is None else sources[0].name}
     simulated = any(herd.startswith(SIMULATED_PREFIX) for herd in sample.herds)
@@ -155,7 +154,7 @@ def fit_activity(
         activity_report(summary, cases, windows, trained),
         inputs.provenance(settings, seed, *sources)._replace(simulated=simulated),
         trained.classifier.to_arrays(),
-        _held_out(cases, windows, trained),
+        held_out_cases(cases, windows, trained),
         data=data,
         out=out,
         publish=publish,
@@ -238,43 +237,3 @@ def _doubts(timeline: Timeline, sample: Sample, trained: Trained, split: str, ha
         advice = " Check the labels' time zone and the collars' clocks." * bool(timeline.bouts)
         notes.append(f"On held-out {split}s the model is hardly better than guessing.{advice}")
     return notes
-
-
-def _held_out(cases: Cases, windows: LabelledWindows, trained: Trained) -> Arrays:
-    """The loss is 1 for a wrong class, and weights make its mean 1 − mean recall."""
-    # A window whose label has been corrected is another case.
-    case = case_ids(windows.animals + "\n" + windows.labels, windows.time_us)
-    rank = pd.Series(case).groupby(cases.codes).rank(method="first").to_numpy()
-    kept = rank <= KEPT_CASES // len(cases.classes)
-    codes = cases.codes[kept]
-    return {f"inputs_{span}": inputs[kept] for span, inputs in cases.inputs.items()} | {
-        "case": case[kept],
-        "trained": case[~kept],
-        "loss": (trained.predicted[kept] != codes).astype(float),
-        "weight": 1 / np.bincount(codes)[codes],
-        "classes": np.array(cases.classes),
-        "codes": codes,
-        "rate_hz": windows.rate_hz[kept],
-        "time_us": windows.time_us[kept],
-    }
-
-
-def held_out_loss(version: Version, held_out: Arrays) -> Floats:
-    model = load(version)
-    assert model.classifier is not None
-    if (inputs := held_out.get(f"inputs_{model.span}")) is None:
-        return np.full(len(held_out["case"]), np.nan)
-    keys = class_keys(np.array([*model.classes, *held_out["classes"].tolist()], object))[0]
-    called, true = (
-        keys[model.classifier.predict_inputs(inputs)[0]],
-        keys[len(model.classes) + held_out["codes"]],
-    )
-    fair = model.suits(held_out["rate_hz"])
-    if version.arrays["format"] == 1:
-        # Such a version did not note the windows that it learnt, so any in its span of time may be among them.
-        first_s, last_s = (
-            pd.Timestamp(version.description[key]).timestamp() for key in ("first_time", "last_time")
-        )
-        time_s = held_out["time_us"] // SECOND_US
-        fair &= (time_s < first_s) | (time_s > last_s)
-    return np.where(fair, called != true, np.nan)

@@ -19,7 +19,9 @@ from herdstream.offline.steps.study import Workers
 from support import troop
 
 IDLE = ("path", "slope", "visible_neighbours")
-VARIANTS = {"default": {}, "--no-movement": {"movement": False}, "--look-ahead": {"look_ahead": True}}
+SOCIAL = ("social_density", "recently_used", "visible_neighbours")
+HABITAT = ("environment_density", "sleep_site", "road", "path", "slope")
+VARIANTS = {"default": {}, "--no-movement --look-ahead": {"movement": False, "look_ahead": True}}
 
 
 def measured(fixes, files, seed, **options):
@@ -57,32 +59,43 @@ def recovery(world, files, seeds, variants):
         )
 
 
-def ordering(world, files, seeds):
-    weights = {name: weight for name, weight in troop.WEIGHTS.items() if name.split(":")[0] not in IDLE}
-    last = ordered = 0
+def scaled(factors):
+    return {name: weight * factors.get(name.split(":")[0], 1) for name, weight in troop.WEIGHTS.items()}
+
+
+def ranking(world, files, seeds):
+    last = 0
     for seed in seeds:
-        study = measured(troop.simulate(world, weights, days=8, seed=seed), files, seed)
-        ranks, _ = comparing.importance_tables(study, study.members, 3, Workers())
-        last += set(ranks["feature"][-len(IDLE) :]) == set(IDLE)
-        loss = comparing.prediction_tables(study, study.members, Workers())[0].set_index("model")["per_step"]
-        ordered += (
-            loss["both"]
-            < min(loss["habitat"], loss["social"])
-            <= max(loss["habitat"], loss["social"])
-            < loss["null"]
+        study = measured(
+            troop.simulate(world, scaled(dict.fromkeys(IDLE, 0)), days=8, seed=seed), files, seed
         )
+        ranks, _ = comparing.importance_tables(study, study.members, 15, Workers())
+        last += set(ranks["feature"][-len(IDLE) :]) == set(IDLE)
     print(f"\nWith no effect of {', '.join(IDLE)}, these rank last in {last} of {len(seeds)} troops.")
-    print(f"Held-out log loss puts both first and null last in {ordered} of {len(seeds)}.")
+
+
+def prediction(world, files, seeds):
+    for stronger, weaker, weakened in (("habitat", "social", SOCIAL), ("social", "habitat", HABITAT)):
+        order, right = ["both", stronger, weaker, "null"], 0
+        for seed in seeds:
+            weights = scaled(dict.fromkeys(weakened, 0.4))
+            study = measured(troop.simulate(world, weights, days=12, seed=seed), files, seed)
+            losses, _ = comparing.prediction_tables(study, study.members, Workers())
+            right += list(losses.query("model != 'chance'").sort_values("per_step")["model"]) == order
+        print(
+            f"With weak {weaker} effects, held-out log loss gives {' < '.join(order)} in {right} of {len(seeds)}."
+        )
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=20)
     parser.add_argument("--first-seed", type=int, default=1000)
-    parser.add_argument("--variants", action="store_true", help="Also fit in the paper's own ways.")
+    parser.add_argument("--variants", action="store_true", help="Also fit exactly as the paper does.")
     arguments = parser.parse_args()
     seeds, world = range(arguments.first_seed, arguments.first_seed + arguments.repeats), troop.World()
     with tempfile.TemporaryDirectory() as folder:
         files = world.write(Path(folder))
         recovery(world, files, seeds, list(VARIANTS)[: None if arguments.variants else 1])
-        ordering(world, files, seeds[: max(len(seeds) // 5, 1)])
+        ranking(world, files, seeds[: max(len(seeds) // 10, 1)])
+        prediction(world, files, seeds[: max(len(seeds) // 10, 1)])

@@ -19,7 +19,8 @@ from herdstream.offline.steps.study import Member, Study, Workers
 SCALE_OF = {"environment_density": "environment_m", "social_density": "social_m", "recently_used": "recent_s"}
 RADIUS_FACTORS = 2.0 ** np.arange(-2.5, 2.6, 0.5)
 WINDOW_FACTORS = np.array([1 / 64, 1 / 16, 1 / 8, 1 / 4, 1 / 2, 2 / 3, 1, 1.5, 2, 4, 8, 27])
-STEPS_FOR_SCALES = 5_000
+# Each scale means measuring anew, so they are tried on a sample: this many options, shared among the animals.
+OPTIONS_FOR_SCALES, LEAST_STEPS_FOR_SCALES = 400_000, 200
 
 
 def feature_evidence(member: Member, terms: Sequence[Term], subsets: int, seed: int) -> tuple[Floats, int]:
@@ -143,7 +144,8 @@ def scale_curves(study: Study, members: Sequence[Member], workers: Workers) -> p
         return None
 
     def curves(member: Member) -> pd.DataFrame:
-        member = member.thinned(STEPS_FOR_SCALES)
+        share = OPTIONS_FOR_SCALES // len(members) // member.choices.turn.shape[1]
+        member = member.thinned(max(share, LEAST_STEPS_FOR_SCALES))
         strata, heights = member.strata(study.terms), []
         for feature, value in tried:
             rescaled = replace(surveyor, scales=replace(surveyor.scales, **{SCALE_OF[feature]: value}))

@@ -90,9 +90,9 @@ def left_out(
         elif feature in settings.include:
             continue
         elif is_social and not together:
-            reasons[feature] = "the animals do not keep company (--with adds it)"
+            reasons[feature] = "the animals do not keep company (--with adds a feature)"
         elif for_fine_steps and not rule.by_distance:
-            reasons[feature] = "it is meant for steps by distance (--with adds it)"
+            reasons[feature] = "the steps are in time (--with adds a feature)"
         elif feature == "sleep_site" and brief and not settings.sleep_site:
             reasons[feature] = "so short a record shows only where it began (--sleep-site or --with adds it)"
     return reasons

@@ -39,6 +39,8 @@ def notes_on(study: Study, findings: Findings) -> list[str]:
     elif len(short):
         names = (f"{name} ({used})" for name, used in zip(short["animal_id"], short["used"], strict=True))
         notes.append(f"Too few usable steps for a fit of their own, which needs {least}: {listed(names)}.")
+    if len(study.herds) > 1:
+        notes.append(f"All {len(study.herds)} herds are summarised as one population. --only-herd fits one.")
     lacking = population[population["note"] != ""]
     for reason, terms in by_reason(dict(zip(lacking["term"], lacking["note"], strict=True))).items():
         notes.append(f"No estimate for {listed(terms)}: {reason}.")

@@ -18,6 +18,7 @@ STEP_M = 5.0
 FAST_US, LEAST_RUN_US = 10 * SECOND_US, 5 * MINUTE_US
 LEAST_GAP_US, GAP_INTERVALS = 30 * SECOND_US, 5
 ROUND_INTERVALS_US = MINUTE_US * np.array([0.5, 1, 2, 3, 5, 10, 15, 20, 30, *(60 * np.r_[1:14, 24])])
+SHARE_SERVED, WORTHWHILE_STEPS = 0.85, 50
 SAMPLE = 200_000
 
 
@@ -110,6 +111,15 @@ def _rounded_us(interval_us: int) -> int:
     return max(round(interval_us / SECOND_US), 1) * SECOND_US
 
 
+def _shared_step_us(intervals_us: list[Ints], usual_us: int) -> int:
+    """Where collars differ, the shortest step that nearly as many animals can supply as any."""
+    own_us = np.array([_rounded_us(max(_typical([each]), 1)) for each in intervals_us])
+    fixes = np.array(list(map(len, intervals_us)))
+    tried_us = np.unique(np.r_[_rounded_us(usual_us), own_us[own_us > usual_us]])[:, None]
+    served = ((tried_us % own_us == 0) & (fixes * own_us >= WORTHWHILE_STEPS * tried_us)).sum(axis=1)
+    return int(tried_us[(served >= SHARE_SERVED * served.max()).argmax(), 0])
+
+
 def utc_offset_us(study: Range, timezone: str | None) -> int:
     """One offset for the whole study, as animals keep no summer time."""
     if timezone is not None:
@@ -147,7 +157,9 @@ def choose_rule(herds: list[Herd], settings: StepSettings, offset_us: int) -> tu
             starts_us = [np.diff(np.cumsum(each)[each > gap_us]) for each in intervals_us]
             interval_us = _typical(starts_us) or _typical(gaps_us)
             rate = f"Fixes come in bursts, about every {duration_text(_rounded_us(interval_us))}"
-        every_us = _rounded_us(interval_us)
+        every_us = _rounded_us(interval_us) if in_bursts else _shared_step_us(intervals_us, interval_us)
+        if every_us != _rounded_us(interval_us):
+            rate += ", and more slowly from some collars"
     late_us = settings.microseconds("tolerance") or min(every_us // 5, HOUR_US)
     if 2 * late_us >= every_us:
         raise InputError(f"--tolerance must be under half of a step's {duration_text(every_us)}")

@@ -139,7 +139,7 @@ class StepFollower:
                 "type": "Feature",
                 "geometry": {"type": "Polygon", "coordinates": [ring]},
                 "properties": {
-                    "label": f"{times:.2g} times as attractive as usual here",
+                    "label": f"{times:,.2f} times the usual pull",
                     "value": round(value, 3),
                 },
             }

@@ -194,6 +194,21 @@ def test_steps_suit_the_fix_rate(seconds, distance_m, every_s):
     assert (rule.distance_m, rule.every_us) == (distance_m, every_s * 1e6)
 
 
+@pytest.mark.parametrize(("hours", "every_h"), [([1, 1, 1, 2, 4], 4), ([1] * 9 + [4], 1), ([2, 2, 3], 2)])
+def test_collars_on_different_schedules_share_a_step(hours, every_h):
+    fixes = pd.concat(
+        pd.DataFrame(
+            {
+                "animal_id": f"a{animal}",
+                "time": pd.date_range("2024-01", "2024-02", freq=f"{each}h", tz="UTC"),
+            }
+        )
+        for animal, each in enumerate(hours)
+    ).assign(herd_id="herd", lon=10.0, lat=50.0, solitary=False)
+    herds, _ = herds_of(fixes.astype({"animal_id": "category", "herd_id": "category"}))
+    assert choose_rule(herds, StepSettings(), 0)[0].every_us == every_h * 3600e6
+
+
 def test_a_refit_is_compared_with_the_active_model_on_the_same_options(tmp_path, raster):
     data, meadow = tmp_path / "data", raster("meadow", CLASSES == 2)
     herdstream.fit_steps(

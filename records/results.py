@@ -42,7 +42,7 @@ RESULTS = {
     "activity": ResultTable(
         pa.schema(
             {"animal_id": TEXT, "time": TIME, "activity": TEXT, "confidence": pa.float32(), "model": TEXT}
-            | {"herd_id": TEXT, "rate_hz": pa.float32()}
+            | {"herd_id": TEXT, "rate_hz": pa.float32(), "note": TEXT}
         ),
         ANIMAL_KEY,
     ),

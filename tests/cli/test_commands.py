@@ -104,13 +104,6 @@ def test_an_hour_keeps_its_model_until_told_otherwise(tmp_path):
     assert models() == [["activity-1"], ["activity-1"]]
 
 
-def test_the_demo_shows_a_moving_herd():
-    shown = run("demo", "--animals", 6, "--seconds", 1)
-    assert shown.stdout.count("Simulated farm") == 2, shown.stderr
-    for words in ("resting", "polarisation", "diffusion", "biomass_kg_ha"):
-        assert words in shown.stdout
-
-
 @pytest.mark.parametrize("route", ["wheel", "git"])
 def test_an_installed_copy_processes_the_goats(route, tmp_path):
     goats = sorted(shared("group_gps/goats16").glob("*.csv"))

@@ -43,7 +43,8 @@ def test_files_in_parts_give_the_alerts_of_one_file_with_or_without_the_kept_sta
     process(fixes, tmp_path / "whole")
     [expected] = down(tmp_path / "whole").to_dict("records")
     assert expected["animal_id"] == "a" and not expected["notify"]
-    assert pd.Timedelta(hours=22) < expected["closed"] - expected["opened"] < pd.Timedelta(hours=27)
+    assert abs(expected["opened"] - pd.Timestamp("2024-05-11T00:00Z")) < pd.Timedelta(hours=1)
+    assert pd.Timestamp("2024-05-12T00:00Z") <= expected["closed"] < pd.Timestamp("2024-05-12T06:00Z")
     for name in ("kept", "lost"):
         for start, end in ((0, 10.1), (10.1, 10.6), (10.6, 10.8), (10.8, 12)):
             process(fixes[(fixes.index >= start) & (fixes.index < end)], tmp_path / name)

@@ -9,6 +9,7 @@ from herdstream.models.units import END_US, HOUR_US, MINUTE_US, SECOND_US
 from herdstream.records import arrays
 from herdstream.records.checkpoint import dump_state, load_state
 from herdstream.streams.engine import HerdEngine
+from herdstream.streams.warm_up import warm_up
 from support.tables import (
     START,
     START_US,
@@ -368,3 +369,7 @@ def test_a_sensor_can_give_way_to_one_with_two_axes():
         shaking("a", np.arange(300) / 10).drop(columns="acc_z"), shaking("a", 600 + np.arange(300) / 10)
     )
     assert len(results["activity"]) == 20
+
+
+def test_warming_up_reaches_every_stage():
+    assert warm_up().tables().keys() >= {"fixes", "activity", "herd", "correlation", "hourly"}

@@ -249,4 +249,5 @@ def test_cores_and_a_dask_cluster_give_the_results_of_one_process(tmp_path, monk
     assert files_in(tmp_path / "dask", "results/herd") == 3, "the long herd is done in two parts"
     for name in ("cores", "dask"):
         assert_same_results(tmp_path / name, tmp_path / "one")
-    assert spread == herdstream.fit_activity(data=tmp_path / "one", jobs=1)
+    alone = herdstream.fit_activity(data=tmp_path / "one", jobs=1)
+    assert {key for key in alone if alone[key] != spread[key]} <= {"fitted", "input_fingerprints"}

@@ -8,6 +8,8 @@ import subprocess
 import time
 from contextlib import contextmanager
 
+from filelock import FileLock
+
 from support import ROOT
 
 POM = ROOT / "tests" / "broker" / "pom.xml"
@@ -40,7 +42,9 @@ def _class_path():
     if not shutil.which("java"):
         raise BrokerMissing("the Kafka broker needs Java 17 or later")
     jars = ROOT / ".cache" / f"kafka-{hashlib.sha256(POM.read_bytes()).hexdigest()[:12]}"
-    if not (jars / "complete").exists():
+    with FileLock(jars.with_suffix(".lock")):
+        if (jars / "complete").exists():
+            return f"{jars}{os.sep}*"
         if not shutil.which("mvn"):
             raise BrokerMissing("fetching the Kafka broker needs Maven")
         fetch = ["mvn", "-q", "-B", "-f", POM, "dependency:copy-dependencies", f"-DoutputDirectory={jars}"]

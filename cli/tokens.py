@@ -16,7 +16,10 @@ app = Typer(help="Create, list and revoke access tokens, also while the service 
 def create(
     name: Annotated[str, Argument(help="Says whose it is, and is what you revoke it by.")],
     role: Annotated[
-        Role, Option(help="ingest writes, viewer reads, admin does both, metrics reads /metrics.")
+        Role,
+        Option(
+            help="ingest writes, viewer reads, staff also acknowledges, admin does all, metrics reads /metrics."
+        ),
     ],
     data: Data = DATA,
     herd: Annotated[list[str] | None, Option(help="Only this herd. It can be repeated.")] = None,

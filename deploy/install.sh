@@ -13,4 +13,4 @@ install() {
     "$venv/bin/python" -m pip install --quiet --disable-pip-version-check --constraint requirements.lock "$@"
 }
 install setuptools
-install --no-build-isolation '.[s3,dask]'
+install --no-build-isolation '.[s3,dask,habitat,bayes]'

@@ -23,8 +23,6 @@ class ActivityModel:
     # What the engine prepares for it. Training asks for the same, before there is a classifier.
     span: int = LONGEST_SPAN
     reads_gps: bool = False
-    # A version may ask for more than half its lowest rate.
-    least_rate_hz: float = 0
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -45,9 +43,9 @@ class ActivityModel:
     def suits(self, rate_hz: Floats32) -> Bools:
         """Whether windows hold about the same band of frequencies as those it was trained on."""
         lowest_hz, highest_hz = (min(each, RATE_HZ) for each in self.rates_hz)
-        return (rate_hz >= max(lowest_hz / MAX_RATE_RATIO, self.least_rate_hz)) & (
-            np.minimum(rate_hz, RATE_HZ) <= highest_hz * MAX_RATE_RATIO
-        )
+        # Bites and strides reach 5 Hz. So below 10 Hz a slower collar soon shows other features, and wrong classes.
+        least_hz = max(lowest_hz / MAX_RATE_RATIO, min(0.75 * lowest_hz, 9.5))
+        return (rate_hz >= least_hz) & (np.minimum(rate_hz, RATE_HZ) <= highest_hz * MAX_RATE_RATIO)
 
     def reasons(self, rate_hz: Floats32, two_axes: Bools) -> tuple[Ints, list[str]]:
         """Why each of some windows gets no class, as indices into a list of texts."""
@@ -62,11 +60,6 @@ class ActivityModel:
     def for_herd(self, herd_id: str) -> "ActivityModel":
         """A model of simulated animals says nothing about real ones."""
         return LABEL_FREE if self.trained_on_simulation and not herd_id.startswith(SIMULATED_PREFIX) else self
-
-
-def least_rate_hz(lowest_trained_hz: float) -> float:
-    """Bites and strides reach 5 Hz. So below 10 Hz a slower collar soon shows other features, and wrong classes."""
-    return min(0.75 * lowest_trained_hz, 9.5)
 
 
 LABEL_FREE = ActivityModel("label-free")

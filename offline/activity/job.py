@@ -37,7 +37,6 @@ from herdstream.records.side_tables import Table
 from herdstream.records.site import Site
 from herdstream.records.store import Store
 from herdstream.streams import importing
-from herdstream.streams.activity_model import least_rate_hz
 from herdstream.streams.cores import ONE_CORE, Cores
 from herdstream.streams.live.activity import load
 from herdstream.streams.progress import OnProgress, no_progress
@@ -140,7 +139,6 @@ def fit_activity(
         "last_time": _time(sample.last_us),
         "animals": len(sample.animals),
         "rates_hz": rates_hz,
-        "least_rate_hz": least_rate_hz(rates_hz[0]),
         "notes": notes,
     }
     # With no active version to be measured against, chance is the bar.

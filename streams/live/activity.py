@@ -15,5 +15,4 @@ def load(version: Version) -> ActivityModel:
         (lowest_hz, highest_hz),
         classifier.span,
         reads_gps=classifier.with_gps is not None,
-        least_rate_hz=float(version.description.get("least_rate_hz", 0)),
     )

@@ -13,12 +13,11 @@ BASELINE_DAYS = 7
 MIN_BASELINE_DAYS = 3
 PEAK_DAYS = 5
 # An animal's own spread rests on a few days, so the herd's counts as this many more.
-HERD_SPREAD_DAYS = 10
-MAX_DEGREES_OF_FREEDOM = 40
-# The chance that one look at a healthy animal finds it unusual, if its logarithms are normal.
-FALSE_CHANCE = 1e-5
-# Added to both sides of a ratio, as a share of the animal's usual daily mean, to steady hours of rest.
-STEADYING = 0.1
+HERD_SPREAD_DAYS = 30
+# The chance that one look at a healthy animal finds it unusual, if its swings are normal.
+FALSE_CHANCE = 2e-5
+# So many animals give a spread of their own.
+LARGE_HERD = 8
 
 
 def median(values: Floats, axis: int = -1, at_least: int = 1) -> Floats:
@@ -59,63 +58,102 @@ def usual_peak(values: Floats, columns: Ints, per_day: int, around: int | None =
 
 
 def mean_of_others(values: Floats, at_least: int = 2) -> Floats:
+    """One animal that is off on an errand of its own counts as no more than the next highest."""
     known = ~np.isnan(values)
+    if len(values) >= 5:
+        second = -np.sort(-values, axis=0)[1]
+        values = np.where(known.sum(axis=0) >= 5, np.minimum(values, second), values)
     filled, others = np.where(known, values, 0), known.sum(axis=0) - known
     return np.where(others >= at_least, (filled.sum(axis=0) - filled) / np.maximum(others, 1), np.nan)
 
 
-class Contrast(NamedTuple):
-    """Changes are natural logarithms of ratios."""
+def unusualness(hourly: Floats) -> Floats:
+    """Each hour in the herd's own spreads from its mean. A walk while the others lie counts for more than one to the shed."""
+    known = ~np.isnan(hourly)
+    count = np.where(known.sum(axis=0) >= LARGE_HERD, known.sum(axis=0), np.nan)
+    mean = np.nansum(hourly, axis=0) / count
+    spread = 1.25 * np.nansum(np.abs(hourly - median(hourly, axis=0)), axis=0) / count + 0.05 * mean
+    return np.clip((hourly - mean) / np.where(spread > 0, spread, np.nan), -3, 3)
 
-    # Against its own earlier days alone.
+
+def windows(values: Floats, columns: Ints, width: int) -> Floats:
+    """Sums over the windows that end with some columns: now, and on each earlier day, along a new last axis."""
+    sums = trailing_sum(values, width)
+    return np.concatenate([sums[:, columns, None], earlier_days(sums, columns, 24)], axis=-1)
+
+
+def window_means(hourly: Floats, columns: Ints, width: int, min_hours: int) -> Floats:
+    """As `windows`. One with much less data than the others is unknown."""
+    hours = windows(~np.isnan(hourly) * 1.0, columns, width)
+    usual_hours = median(np.where(hours > 0, hours, np.nan)[..., 1:])[..., None]
+    return windows(hourly, columns, width) / np.where(
+        hours >= np.fmax(min_hours, 0.6 * usual_hours), hours, np.nan
+    )
+
+
+def as_shares(levels: Floats) -> Floats:
+    """Of the animal's usual level."""
+    usual = median(levels[..., 1:], at_least=MIN_BASELINE_DAYS)[..., None]
+    return levels / np.where(usual > 1e-9, usual, np.nan)
+
+
+class Levels(NamedTuple):
+    """Shares of what is usual for each animal, as [animal, column, days ago]."""
+
     own: Floats
-    # Beyond the change in its herd. Without a herd, the same as `own`.
-    beyond_herd: Floats
-    # The size of `beyond_herd` that its ordinary swings from day to day can reach.
-    chance: Floats
+    # With the herd's change taken out. Without a herd, the same.
+    in_herd: Floats
 
 
-def contrast(hourly: Floats, columns: Ints, window_h: int, min_hours: int, *, together: bool) -> Contrast:
-    """Compare the windows that end with some columns. The rows are animals of one kind."""
-    from scipy.special import stdtrit
-
-    def windows(values: Floats, width: int = window_h) -> Floats:
-        """Now, and then each earlier day, along the last axis."""
-        sums = trailing_sum(values, width)
-        return np.concatenate([sums[:, columns, None], earlier_days(sums, columns, 24)], axis=-1)
-
-    known, others = ~np.isnan(hourly), mean_of_others(hourly) * (1 if together else np.nan)
-    paired = known & ~np.isnan(others)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        hours, paired_hours = windows(known * 1.0), windows(paired * 1.0)
-        usual_hours = median(np.where(hours > 0, hours, np.nan)[..., 1:])[..., None]
-        hours[hours < np.fmax(min_hours, 0.6 * usual_hours)] = np.nan
-        paired_hours[~(paired_hours >= 0.75 * hours)] = np.nan
-        daily = windows(hourly, 24) / windows(known * 1.0, 24)
-        floor = STEADYING * median(daily[..., 1:])[..., None]
-        floor[floor <= 1e-9] = np.nan
-        alone = np.log(windows(hourly) / hours + floor)
-        mine, theirs = (windows(np.where(paired, each, np.nan)) / paired_hours for each in (hourly, others))
-        in_herd = np.log((mine + floor) / (theirs + floor))
-        own, own_spread = _change(alone)
-        beyond_herd, herd_spread = _change(in_herd)
-        has_herd = ~np.isnan(beyond_herd)
-        spread, degrees = (np.where(has_herd, a, b) for a, b in zip(herd_spread, own_spread, strict=True))
-    quantiles = -stdtrit(np.arange(1, MAX_DEGREES_OF_FREEDOM + 1), FALSE_CHANCE)
-    chance = spread * quantiles[np.clip(degrees, 1, MAX_DEGREES_OF_FREEDOM).astype(int) - 1]
-    return Contrast(own, np.where(has_herd, beyond_herd, own), chance)
+def levels(hourly: Floats, columns: Ints, width: int, min_hours: int, *, together: bool) -> Levels:
+    """The rows are animals of one kind. Each is held to the others in just those hours that it has itself."""
+    own = as_shares(window_means(hourly, columns, width, min_hours))
+    if not together or len(hourly) < 3:
+        return Levels(own, own)
+    others = mean_of_others(hourly) + 0 * hourly
+    theirs = window_means(others, columns, width, min_hours)
+    in_herd = as_shares(
+        windows(hourly + 0 * others, columns, width)
+        / np.where(theirs > 1e-9, windows(others, columns, width), np.nan)
+        + 0 * own
+    )
+    return Levels(own, np.where(np.isnan(in_herd[..., :1]), own, in_herd))
 
 
-def _change(levels: Floats) -> tuple[Floats, tuple[Floats, Floats]]:
-    """Now less the median of the earlier days, with its standard deviation and that one's degrees of freedom."""
-    earlier = levels[..., 1:]
+def _spreads(earlier: Floats) -> tuple[Floats, Floats, Ints]:
+    """Each animal's usual level, its σ times its degrees of freedom, and those."""
     usual = median(earlier, at_least=MIN_BASELINE_DAYS)
     deviations = np.abs(earlier - usual[..., None])
-    degrees = np.maximum(np.sum(~np.isnan(deviations), axis=-1) - 1, 0)
     # For normal values, 1.2 times their summed distance from their median is about σ times the degrees.
-    summed = 1.2 * np.nansum(deviations, axis=-1)
+    return (
+        usual,
+        1.2 * np.nansum(deviations, axis=-1),
+        np.maximum(np.sum(~np.isnan(deviations), axis=-1) - 1, 0),
+    )
+
+
+def blend(parts: list[Floats]) -> Floats:
+    """One index of several measures' levels. Each counts by how steady it is in this herd."""
+    weights = []
+    for part in parts:
+        _, summed, degrees = _spreads(part[..., 1:])
+        weights.append((degrees.sum(axis=0) / np.maximum(summed.sum(axis=0), 1e-9))[:, None] + 1e-9)
+    return np.asarray(sum(weight * part for weight, part in zip(weights, parts, strict=True)) / sum(weights))
+
+
+def change(levels: Floats, days: int) -> tuple[Floats, Floats]:
+    """The mean of the last days' levels less that of those before, and how large that can be by chance."""
+    from scipy.special import stdtrit
+
+    middle, summed, degrees = _spreads(earlier := levels[..., days:])
     all_degrees = degrees.sum(axis=0)
-    pooled, own = summed.sum(axis=0) / all_degrees, summed / degrees
-    # An animal that was steady by luck is not held to it.
-    spread = np.fmax(pooled, (HERD_SPREAD_DAYS * pooled + degrees * own) / (HERD_SPREAD_DAYS + degrees))
-    return levels[..., 0] - usual, (spread * np.sqrt(1 + 1.5 / (degrees + 1)), all_degrees + 0 * degrees)
+    pooled = summed.sum(axis=0) / np.where(all_degrees, all_degrees, np.nan)
+    # An animal that was steady by luck is not held to it, and one that is erratic is given room.
+    spread = np.fmax(pooled, (HERD_SPREAD_DAYS * pooled + summed) / (HERD_SPREAD_DAYS + degrees))
+    # A mean is steadier than a median, once a day of earlier illness has been pulled in.
+    reach = 1.5 * spread[..., None]
+    usual = middle + np.nansum(np.clip(earlier - middle[..., None], -reach, reach), axis=-1) / (degrees + 1)
+    found, error = levels[..., :days].mean(axis=-1) - usual, spread * np.sqrt(1 / days + 1.1 / (degrees + 1))
+    # On a day that unsettles the herd, its animals differ more from each other than they did from day to day.
+    today = 1.48 * median(np.abs(found - median(found, axis=0)), axis=0, at_least=LARGE_HERD)
+    return found, np.fmax(error, today / 1.2) * -stdtrit(np.maximum(all_degrees, 1), FALSE_CHANCE)

@@ -10,7 +10,7 @@ from herdstream.models.kernel import Floats, Ints
 
 # Further than any two points on Earth, so that one tree can hold every instant apart.
 _BETWEEN_INSTANTS_M = 1e8
-MIN_PART_SHARE = 0.15
+MIN_PART_SHARE, MOST_STRAYS = 0.15, 20
 
 
 def few(animals: Ints) -> Ints:
@@ -35,7 +35,7 @@ def distance_to_company_m(points_m: Floats) -> Floats:
 
 
 def widest_gap_m(points_m: Floats) -> tuple[Floats, Ints]:
-    """At each instant, the widest gap across the herd's long axis that has more than a few on either side.
+    """At each instant, the widest gap across the herd's long axis that has a real part of it on either side.
 
     Also gives the number on its smaller side. One animal in 25 may be in the gap.
     """
@@ -48,11 +48,28 @@ def widest_gap_m(points_m: Floats) -> tuple[Floats, Ints]:
         offsets_m * np.minimum(most_m[:, None] / np.maximum(reach_m, 1e-9), 1)[..., None]
     )
     axis = np.linalg.eigh(reined_m.swapaxes(1, 2) @ reined_m)[1][..., -1]
-    along_m = np.sort((offsets_m @ axis[..., None])[..., 0], axis=1)
+    unsorted_m = (offsets_m @ axis[..., None])[..., 0]
+    along_m = np.sort(unsorted_m, axis=1)
     low = np.arange(along_m.shape[1])
     high = low + 1 + count[:, None] // 25
     smaller = np.minimum(low + 1, count[:, None] - high)
     gaps_m = np.take_along_axis(along_m, np.minimum(high, low[-1]), axis=1) - along_m
-    gaps_m = np.where(smaller > few(count)[:, None], gaps_m, -1)
-    widest = gaps_m.argmax(axis=1)
-    return np.where(gaps_m[instant, widest] >= 0, gaps_m[instant, widest], np.nan), smaller[instant, widest]
+    least = np.clip(np.ceil(MIN_PART_SHARE * count), np.where(count < 8, 2, 3), MOST_STRAYS)[:, None]
+    widest = np.where(smaller >= least, gaps_m, -1).argmax(axis=1)
+    gap_m, part = gaps_m[instant, widest], smaller[instant, widest]
+    # Strays that have each gone their own way are no part of a herd.
+    edge_m = along_m[instant, widest][:, None]
+    beyond = (unsorted_m > edge_m) ^ (widest + 1 == part)[:, None]
+    own_m = np.where((beyond & ~np.isnan(unsorted_m))[..., None], offsets_m, np.nan)
+    scatter_m = median(np.linalg.norm(own_m - median(own_m, axis=1)[:, None], axis=2))
+    return np.where(part >= least[:, 0], np.where(scatter_m < gap_m / 4, gap_m, 0), np.nan), part
+
+
+def shared_move(moves_m: Floats) -> Floats:
+    """From each animal's displacement: the length of the herd's, and the share of the squared ones that it explains.
+
+    That share is the total correlation index of one step. Medians keep a stray from deciding either.
+    """
+    herd_m = median(moves_m, axis=0, at_least=3)
+    herd_m2, own_m2 = np.sum(herd_m**2, axis=-1), median(np.sum((moves_m - herd_m) ** 2, axis=-1), axis=0)
+    return np.array([np.sqrt(herd_m2), herd_m2 / np.maximum(herd_m2 + own_m2, 1e-9)])

@@ -14,7 +14,7 @@ _LAST_MS = (1 << _TIME_BITS) - 1
 
 INTERVAL_ROWS = 7
 
-Combine = Literal["first", "sum", "max"]
+Combine = Literal["first", "last", "sum", "max"]
 
 
 def _keys(subject: Ints | int, time_us: Ints | int) -> Ints:
@@ -44,7 +44,7 @@ class Ledger:
         return _times_us(self.keys[rows])
 
     def add(self, subject: Ints, time_us: Ints, values: Floats, cell_us: int, combine: Combine) -> None:
-        """A cell keeps its earliest row, or the sum or the largest of its rows."""
+        """A cell keeps its earliest row, the values given last, or the sum or the largest of its rows."""
         keys = _keys(subject, time_us)
         if len(self):
             keys, values = (
@@ -57,6 +57,8 @@ class Ledger:
         firsts = np.flatnonzero(np.concatenate([[True], cells[1:] != cells[:-1]]))
         if combine == "first":
             values = values.take(order[firsts], axis=0)
+        elif combine == "last":
+            values = values.take(order[np.append(firsts[1:], len(keys)) - 1], axis=0)
         else:
             values = (np.add if combine == "sum" else np.fmax).reduceat(values.take(order, axis=0), firsts)
         self.keys, self.values = keys[firsts], values.astype(np.float32, copy=False)

@@ -6,7 +6,7 @@ from herdstream.models.units import DAY_US, HOUR_US
 LONGEST_SPELL_US = 90 * HOUR_US
 # Going back from the newest fix, one on the spot scores 1 and one off it this much less. A spell reaches back
 # to the best score, so a stray fix does not end it, and a walk does.
-STRAY_COST, GIVE_UP = 3, 7
+STRAY_COST, GIVE_UP = 3, 8
 EARLIER_SPELLS_US = 4 * DAY_US
 EARLIER_GAPS_US, EARLIER_GAPS = 4 * DAY_US, 40
 
@@ -45,8 +45,8 @@ def still_spells(
                     best = score
                     found[place, 0], found[place, 1], found[place, 2] = other, fixes, covered_us
             else:
-                score -= STRAY_COST if interval_us < HOUR_US * 3 // 4 else 1
-                if score <= best - (GIVE_UP if interval_us < HOUR_US * 3 // 4 else 2):
+                score -= STRAY_COST
+                if score <= best - GIVE_UP:
                     break
 
 

@@ -24,6 +24,7 @@ class Limits(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defau
     slow_drop: Share | None = None
     grazing_drop: Share | None = None
     rumination_drop: Share | None = None
+    unwell_drop: Share | None = None
     oestrus_rise: Annotated[float, Meta(gt=0, le=20)] | None = None
     stay_inside: tuple[str, ...] | None = None
     keep_out: tuple[str, ...] | None = None
@@ -35,7 +36,8 @@ class Limits(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defau
     separated_m: Metres | None = None
     split_m: Metres | None = None
     stampede_m_s: Annotated[float, Meta(gt=0, le=100)] | None = None
-    travel_drift: Share | None = None
+    travel_m: Metres | None = None
+    drift_index: Share | None = None
     pasture_below: dict[str, Annotated[float, Meta(ge=-1e30, le=1e30)]] | None = None
     silent_hours: Annotated[float, Meta(ge=0.5, le=2400)] | None = None
     battery_percent: Annotated[float, Meta(gt=0, lt=100)] | None = None
@@ -51,10 +53,11 @@ DEFAULTS = Limits(
     off=(),
     immobile_radius_m=25,
     no_motion_hours=2,
-    slow_drop=0.3,
+    slow_drop=0.15,
     grazing_drop=0.2,
     rumination_drop=0.2,
-    oestrus_rise=0.3,
+    unwell_drop=0.15,
+    oestrus_rise=0.2,
     stay_inside=(),
     keep_out=(),
     follow_paddock=True,
@@ -64,8 +67,9 @@ DEFAULTS = Limits(
     near_animal_m={},
     separated_m=150,
     split_m=150,
-    stampede_m_s=1.8,
-    travel_drift=0.2,
+    stampede_m_s=1.5,
+    travel_m=1000,
+    drift_index=0.2,
     pasture_below={"biomass_kg_ha": 1500},
     battery_percent=15,
 )

@@ -1,100 +1,86 @@
 """The base of rules that compare hours of behaviour with the animal's own earlier days and with its herd."""
 
-import math
 from abc import abstractmethod
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from herdstream.models.baselines import (
-    BASELINE_DAYS,
-    contrast,
-    earlier_days,
-    mean_of_others,
-    median,
-    trailing_sum,
-)
-from herdstream.models.kernel import Floats, Ints
+from herdstream.models.baselines import blend, change, earlier_days, mean_of_others, median, trailing_sum
+from herdstream.models.kernel import Bools, Floats, Ints
 from herdstream.models.units import DAY_US, HOUR_US
 from herdstream.streams.alerts.feeds import Feed
+from herdstream.streams.alerts.measures import LOOK_BACK_H, Measure, Source, best_levels, hourly
 from herdstream.streams.alerts.rule import Rule, Verdicts
 from herdstream.streams.alerts.scene import Scene
-from herdstream.streams.alerts.story import Story
+from herdstream.streams.alerts.story import Story, duration
 
-_LOOK_BACK_H = 24 * (BASELINE_DAYS + 1)
+_SHOWN_H = 66
+# Single days have a longer tail than the normal.
+SKEW = 1.15
+
+
+class Finding(NamedTuple):
+    """One way of looking at a group, as [animal, hour]."""
+
+    wrong: Bools
+    # The latest window is still off, or is unknown.
+    lingers: Bools
+    known: Bools
+    # As a share, beyond the herd's change.
+    size: Floats
+    span_h: int
+    width_h: int
+    measure: Measure
+    source: Ints
 
 
 class BehaviourRule(Rule):
-    """Trouble is a change over any of the windows that is both large and beyond chance."""
-
-    problem = "health"
-    explained_by: ClassVar[tuple[str, ...]] = ("down", "apart", "fence", "oestrus")
     explained_for_us = DAY_US
-    windows_h: ClassVar[tuple[int, ...]] = (12, 24)
-    # The setting that holds the least change, as a share. It is a drop, unless the rule is about a rise.
-    setting: ClassVar[str]
-    rises: ClassVar[bool] = False
-    # With {name}, {percent} and {hours}.
+    # With {name}, {percent} and {span}.
     words: ClassVar[str]
 
     @abstractmethod
-    def measure(self, scene: Scene, feed: Feed, rows: Ints) -> tuple[Floats, str, str]:
-        """A value for each of the feed's rows, with a title and a unit for the plot."""
+    def findings(self, scene: Scene, group: int, hours: tuple[int, ...]) -> list[Finding]: ...
 
-    def min_hours(self, feed: Feed) -> int:
-        """A window needs values in this many."""
-        return 1
+    def settled_us(self, until_us: int) -> int:
+        return until_us // HOUR_US * HOUR_US
 
     def judge(self, scene: Scene, feed: Feed, rows: Ints) -> Verdicts | None:
-        ledger = scene[feed]
-        rows = rows[~np.isnan(self.measure(scene, feed, rows)[0])]
-        if not len(rows):
-            return None
-        animal, hour = ledger.subject(rows), -(-ledger.time_us(rows) // HOUR_US)
-        first_hour = int(hour.min()) - _LOOK_BACK_H
-        hourly, title, unit = self._hourly(scene, feed, first_hour, int(hour.max()))
-        columns, place = np.unique(hour - first_hour, return_inverse=True)
-        sign = 1 if self.rises else -1
-        least = np.abs(np.log1p(sign * scene.cast.limit(self.setting)))[animal]
-        # For each window and look: how many times over the change is enough, and its size.
-        excess, change = np.full((2, len(self.windows_h), len(rows)), np.nan)
+        animal, hour = scene[feed].subject(rows), -(-scene[feed].time_us(rows) // HOUR_US)
+        hours, column = np.unique(hour, return_inverse=True)
+        ends, group_of, time_us = tuple(hours.tolist()), scene.cast.group_of[animal], hour * HOUR_US
+        wrong, fine = np.zeros((2, len(rows)), bool)
+        which, span_h, found = np.zeros(len(rows), np.int64), np.zeros(len(rows), np.int64), {}
         for number, group in enumerate(scene.cast.groups):
-            if (own := scene.cast.group_of[animal] == number).any():
-                cells = np.searchsorted(group.animals, animal[own]), place[own]
-                for at, window_h in enumerate(self.windows_h):
-                    found = contrast(
-                        hourly[group.animals],
-                        columns,
-                        window_h,
-                        self.min_hours(feed),
-                        together=not group.solitary,
-                    )
-                    change[at, own] = sign * found.beyond_herd[cells]
-                    # It must have changed itself, too: an animal is not ill because the others are lively.
-                    excess[at, own] = np.minimum(
-                        change[at, own] / np.maximum(least[own], found.chance[cells]),
-                        sign * found.own[cells] / (least[own] / 3),
-                    )
-        wrong = np.fmax.reduce(excess) >= 1
-        fine = (np.fmax.reduce(change) < least / 3) & ~np.isnan(change[-1])
-        window = np.nan_to_num(excess, nan=-np.inf).argmax(axis=0)
-        time_us = hour * HOUR_US
+            if self.applies(group, scene.roster) and (own := group_of == number).any():
+                found[number] = findings = scene.shared(self.findings, number, ends)
+                if findings:
+                    cells = np.searchsorted(group.animals, animal[own]), column[own]
+                    wrongs, lingers, known = np.array(
+                        [[each[cells] for each in one[:3]] for one in findings]
+                    ).swapaxes(0, 1)
+                    wrong[own], which[own] = wrongs.any(axis=0), wrongs.argmax(axis=0)
+                    fine[own] = known.any(axis=0) & ~(wrongs | lingers).any(axis=0)
+                    span_h[own] = np.array([each.span_h for each in findings])[which[own]]
 
         def tell(at: int) -> Story:
-            window_h, group = self.windows_h[window[at]], scene.cast.groups[scene.cast.group_of[animal[at]]]
-            end = columns[place[at]] + 1
-            kind = hourly[group.animals, end - _LOOK_BACK_H : end]
-            own = int(np.searchsorted(group.animals, animal[at]))
-            both = np.stack([kind[own], mean_of_others(kind)[own]])
-            with np.errstate(invalid="ignore"):
-                means = trailing_sum(both, window_h) / trailing_sum(~np.isnan(both) * 1.0, window_h)
-            shown = np.arange(_LOOK_BACK_H - 60, _LOOK_BACK_H)
+            finding, animals = found[group_of[at]][which[at]], scene.cast.groups[group_of[at]].animals
+            cell = int(np.searchsorted(animals, animal[at])), column[at]
+            source: Source = finding.measure[finding.source[cell]]
+            values = scene.shared(hourly, source, ends[0], ends[-1])
+            assert values is not None
+            kind = values[animals, hour[at] - ends[0] + 1 : hour[at] - ends[0] + 1 + LOOK_BACK_H]
+            both = np.stack([kind[cell[0]], mean_of_others(kind)[cell[0]]])
+            counts = trailing_sum(~np.isnan(both) * 1.0, finding.width_h)
+            means = trailing_sum(both, finding.width_h) / np.where(counts, counts, np.nan)
+            means[:, : finding.width_h - 1] = np.nan
+            shown = np.arange(LOOK_BACK_H - _SHOWN_H, LOOK_BACK_H)
             shown_us = time_us[at] + (shown - shown[-1]) * HOUR_US
-            percent = abs(round(100 * math.expm1(sign * change[window[at], at])))
+            percent, span = round(100 * abs(finding.size[cell])), duration(finding.span_h * HOUR_US)
             return Story(
-                self.words.format(name=scene.names[animal[at]], percent=percent, hours=window_h),
-                f"{title}, mean of {window_h} hours",
-                unit,
+                self.words.format(name=scene.names[animal[at]], percent=percent, span=span),
+                f"{source.title}, mean of {finding.width_h} hours",
+                source.unit,
                 {
                     "This animal": (shown_us, means[0, shown]),
                     "Its earlier days": (shown_us, median(earlier_days(means[0], shown, 24))),
@@ -102,38 +88,52 @@ class BehaviourRule(Rule):
                 },
             )
 
-        return Verdicts(
-            animal, time_us, wrong, fine, time_us - np.array(self.windows_h)[window] * HOUR_US // 2, tell
-        )
-
-    def settled_us(self, until_us: int) -> int:
-        return until_us // HOUR_US * HOUR_US
-
-    def _hourly(self, scene: Scene, feed: Feed, first_hour: int, last_hour: int) -> tuple[Floats, str, str]:
-        """As [animal, hour], the mean of the values in the hour that ends then."""
-        ledger, shape = scene[feed], (len(scene.names), last_hour - first_hour + 1)
-        rows = ledger.between(np.arange(shape[0]), (first_hour - 1) * HOUR_US, last_hour * HOUR_US)
-        values, title, unit = self.measure(scene, feed, rows)
-        rows, values = rows[~np.isnan(values)], values[~np.isnan(values)]
-        cell = ledger.subject(rows) * shape[1] - (-ledger.time_us(rows) // HOUR_US) - first_hour
-        sums, counts = (np.bincount(cell, each, shape[0] * shape[1]) for each in (values, None))
-        return (sums / np.where(counts, counts, np.nan)).reshape(shape), title, unit
+        return Verdicts(animal, time_us, wrong, fine, time_us - span_h * HOUR_US * 3 // 4, tell)
 
 
-def lacks(scene: Scene, feed: Feed, rows: Ints, better: Feed, column: int) -> Floats:
-    """1 for each row whose animal had no value in a column of a better feed just before, else NaN."""
-    if not (ledger := scene[better]):
-        return np.ones(len(rows))
-    time_us = scene[feed].time_us(rows)
-    known = np.concatenate([[0], np.cumsum(~np.isnan(ledger.values[:, column]))])
-    first, end = (
-        ledger.after(scene[feed].subject(rows), at_us) for at_us in (time_us - 3 * HOUR_US, time_us)
-    )
-    return np.where(known[end] > known[first], np.nan, 1)
+class DropRule(BehaviourRule):
+    """Trouble is a drop over one, two or three days that is both large and beyond chance."""
 
+    problem = "health"
+    explained_by: ClassVar[tuple[str, ...]] = ("down", "fence", "oestrus", "split")
+    # The key of the least drop, as a share.
+    setting: ClassVar[str]
+    # Each is a measure, or several that are blended into one index. The plot shows the first.
+    indices: ClassVar[tuple[tuple[Measure, ...], ...]]
 
-def reported_minutes(scene: Scene, feed: Feed, rows: Ints, column: int) -> Floats:
-    """The mean of an hour's reports: of grazing for column 0, of rumination for 1."""
-    total, count = scene[feed].values[rows][:, [column, column + 2]].T.astype(float)
-    minutes: Floats = total / np.where(count, count, np.nan)
-    return minutes
+    def findings(self, scene: Scene, group: int, hours: tuple[int, ...]) -> list[Finding]:
+        least, found = getattr(scene.cast.groups[group].limits, self.setting), []
+        for measures in self.indices:
+            parts = [part for each in measures if (part := scene.shared(best_levels, each, group, hours, 24))]
+            if len(parts) < len(measures):
+                continue
+            own, in_herd = (
+                each[0] if len(each) == 1 else blend(list(each))
+                for each in zip(*(p[0] for p in parts), strict=True)
+            )
+            today = 1 - in_herd[..., 0]
+            scale = np.array([source.coarseness for source in measures[0]])[parts[0][1]]
+            # A hunter may do next to nothing on any one day.
+            for days in (1, 2, 3) if scene.cast.groups[group].grazes else (2, 3):
+                # It must have dropped itself, and on each day: an animal is not ill because the others are lively.
+                wrong = (np.maximum(own[..., :days], in_herd[..., :days]) < 1 - least / 3).all(axis=-1)
+                size = today
+                if len(some := np.flatnonzero(wrong.any(axis=0))):
+                    size, chance = np.full((2, *wrong.shape), np.nan)
+                    size[:, some], chance[:, some] = change(in_herd[:, some], days)
+                    wrong &= -size >= np.maximum(least * scale, chance * (SKEW if days == 1 else 1))
+                    # One very bad day that is over is not three bad days.
+                    wrong &= 1 - in_herd[..., :days].max(axis=-1) >= -size / 2
+                found.append(
+                    Finding(
+                        wrong,
+                        today > least / 4,
+                        ~np.isnan(today),
+                        size,
+                        24 * days,
+                        24,
+                        measures[0],
+                        parts[0][1],
+                    )
+                )
+        return found

@@ -138,7 +138,7 @@ class Book:
         if fresh_from_us is not None:
             for alert in self.open_alerts():
                 if not alert.notify and alert.last_shown_us >= fresh_from_us:
-                    alert.notify, self._news[alert.alert_id] = True, alert
+                    alert.notify, alert.raised_us, self._news[alert.alert_id] = True, now_us, alert
         news, self._news = list(self._news.values()), {}
         for alert in news:
             if alert.raised_us == BEGINNING_US:

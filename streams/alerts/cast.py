@@ -54,6 +54,7 @@ class Cast:
             key=lambda each: (len(each.animals), each.species or ""),
             default=Group(None, np.empty(0, np.int64), settings.limits(herd_id, None), solitary=False),
         )
+        self.main_number = next((at for at, each in enumerate(self.groups) if each is self.main), 0)
         self.group_of = np.zeros(len(names), np.int64)
         for place, group in enumerate(self.groups):
             self.group_of[group.animals] = place

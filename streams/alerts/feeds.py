@@ -62,14 +62,12 @@ MIN_WINDOWS = 3
 
 
 def _hours(hourly: pa.Table) -> Floats:
-    windows, fixes = numbers(hourly, "windows", "path_fixes").T
-    values = numbers(hourly, "grazing_share", "", "vedba_m_s2", "speed_mean_m_s")
+    values = numbers(hourly, "grazing_share", "", "vedba_m_s2")
     chewing = numbers(
         hourly, *(name for name in hourly.column_names if name.casefold().startswith("share_rumin"))
     )
     values[:, RUMINATION] = np.where(np.isnan(chewing).all(axis=1), np.nan, np.nansum(chewing, axis=1))
-    values[~(windows >= MIN_WINDOWS), :SPEED] = np.nan
-    values[~(fixes >= 3), SPEED] = np.nan
+    values[~(numbers(hourly, "windows")[:, 0] >= MIN_WINDOWS)] = np.nan
     return values
 
 
@@ -83,13 +81,15 @@ def _reports(readings: pa.Table) -> Floats:
 
 _PLACE = ("lon", "lat", "x", "y", "flag")
 TRACK = Feed("track", "fixes", _PLACE, SLOT_US, 8 * DAY_US, 2 * INTERVAL_ROWS, derive=_positions)
-RECENT = Feed("recent", "fixes", _PLACE, MINUTE_US, 100 * MINUTE_US, 2 * INTERVAL_ROWS, derive=_positions)
+RECENT = Feed("recent", "fixes", _PLACE, MINUTE_US, 95 * MINUTE_US, 2 * INTERVAL_ROWS, derive=_positions)
 
-GRAZING, RUMINATION, VEDBA, SPEED = range(4)
-_HOURLY = ("windows", "path_fixes", "grazing_share", "share_", "vedba_m_s2", "speed_mean_m_s")
+GRAZING, RUMINATION, VEDBA = range(3)
+_HOURLY = ("windows", "path_fixes", "grazing_share", "share_", "vedba_m_s2")
 HOURS = Feed("hours", "hourly", _HOURLY, HOUR_US, BASELINE_US, combine="max", derive=_hours)
 _MINUTES = ("grazing_min", "rumination_min")
 REPORTS = Feed("reports", "readings", _MINUTES, HOUR_US, BASELINE_US, combine="sum", derive=_reports)
 
 # When each collar was heard: on arrival if the herd is live, else at its rows' own times. The history fills it.
 HEARD = Feed("heard", "", (), 15 * MINUTE_US, 7 * DAY_US, EARLIER_GAPS + 1)
+# From `RECENT`, by the history: pace over short steps and over long ones, and the share of time spent walking.
+MOVES = Feed("moves", "", (), HOUR_US, BASELINE_US)

@@ -7,10 +7,12 @@ import numpy as np
 import pyarrow as pa
 
 from herdstream.models.kernel import Bools, Ints
-from herdstream.models.ledger import Ledger
-from herdstream.models.units import BEGINNING_US, HOUR_US, MINUTE_US
+from herdstream.models.ledger import Ledger, ranges
+from herdstream.models.series import grown
+from herdstream.models.units import BEGINNING_US, END_US, HOUR_US, MINUTE_US, floor_to
 from herdstream.records import arrays
-from herdstream.streams.alerts.feeds import HEARD, Feed, numbers
+from herdstream.streams.alerts.feeds import HEARD, MOVES, RECENT, Feed, numbers
+from herdstream.streams.alerts.moves import STEP_US, hourly_moves
 
 # Readings carry no flag for a clock that runs ahead.
 MAX_AHEAD_US = 2 * MINUTE_US
@@ -24,6 +26,8 @@ class History:
     planar: bool = False
     # By animal, as its rows give it.
     species: dict[str, str] = field(default_factory=dict)
+    # By animal, its earliest fix that `MOVES` does not yet rest on.
+    unsummed_us: Ints = field(default_factory=lambda: np.empty(0, np.int64))
 
     def __post_init__(self) -> None:
         self._places = {
@@ -75,6 +79,9 @@ class History:
                 rows = np.flatnonzero(usable & (subjects[feed.by] >= 0))
                 if found := self._add(feed, table, rows, subjects[feed.by], time_us):
                     gained[feed.name] = found
+        if RECENT.name in gained:
+            self.unsummed_us = grown(self.unsummed_us, len(self.animals), END_US)
+            np.minimum.at(self.unsummed_us, *gained[RECENT.name])
         if animal is not None and name in ("fixes", "readings", "hourly"):
             if name == "fixes" and live:
                 usable = ~_flag_is(table, "undeployed")
@@ -107,6 +114,25 @@ class History:
             subject, time_us, known[known] = subject[news], time_us[news], news
         ledger.add(subject, time_us, values[known], feed.cell_us, feed.combine)
         return subject, time_us
+
+    def work_out_moves(self, until_us: int) -> dict[str, tuple[Ints, Ints]]:
+        """Sum up the whole hours that have gained fixes. Returns those that have changed, as `add` does."""
+        recent, animals = self.ledger(RECENT), np.flatnonzero(self.unsummed_us < floor_to(until_us, HOUR_US))
+        if not len(animals):
+            return {}
+        first = recent.after(animals, self.unsummed_us[animals] // HOUR_US * HOUR_US - 2 * STEP_US - 1000) - 1
+        first = np.maximum(first, recent.offsets(len(self.animals))[animals])
+        rows = ranges(first, recent.after(animals, until_us))
+        animal, end_us, values = hourly_moves(recent, rows, until_us, planar=self.planar)
+        wanted = end_us > self.unsummed_us[animal]
+        unfinished = recent.after(animals, floor_to(until_us, HOUR_US) - 1) < recent.after(animals, END_US)
+        self.unsummed_us[animals] = np.where(unfinished, floor_to(until_us, HOUR_US), END_US)
+        if not wanted.any():
+            return {}
+        self.ledgers.setdefault(MOVES.name, Ledger()).add(
+            animal[wanted], end_us[wanted], values[wanted], HOUR_US, "last"
+        )
+        return {MOVES.name: (animal[wanted], end_us[wanted])}
 
     def _hear(self, animal: Ints, time_us: Ints) -> None:
         rows = _first_in_cells(animal, time_us, HEARD.cell_us)

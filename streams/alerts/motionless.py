@@ -11,7 +11,7 @@ from herdstream.streams.alerts.dwell import lasted
 from herdstream.streams.alerts.feeds import HOURS, VEDBA, Feed
 from herdstream.streams.alerts.rule import Rule, Verdicts
 from herdstream.streams.alerts.scene import Scene
-from herdstream.streams.alerts.story import Story, duration
+from herdstream.streams.alerts.story import Story
 
 # An hour's mean VeDBA. A sensor's own noise is below this, and a sleeping animal's breaths and shifts are above.
 MOTIONLESS_M_S2 = 0.06
@@ -24,7 +24,7 @@ class MotionlessRule(Rule):
     judges = (HOURS,)
 
     @abstractmethod
-    def words(self, name: str, span: str) -> str: ...
+    def words(self, name: str, since: str) -> str: ...
 
     @abstractmethod
     def fits(self, abrupt: Bools) -> Bools: ...
@@ -48,7 +48,7 @@ class MotionlessRule(Rule):
         def tell(at: int) -> Story:
             shown = hours.between(animal[at], time_us[at] - 2 * DAY_US, time_us[at])
             return Story(
-                self.words(scene.names[animal[at]], duration(time_us[at] - time_us[start[at]] + HOUR_US)),
+                self.words(scene.names[animal[at]], scene.when(time_us[start[at]] - HOUR_US)),
                 "Movement that the collar felt",
                 "m/s²",
                 {"VeDBA": (hours.time_us(shown), hours.values[shown, VEDBA].astype(float))},

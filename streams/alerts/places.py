@@ -15,6 +15,7 @@ from herdstream.streams.alerts.dwell import lasted, verdicts
 from herdstream.streams.alerts.feeds import RECENT, Feed
 from herdstream.streams.alerts.rule import Rule, Verdicts
 from herdstream.streams.alerts.scene import Scene
+from herdstream.streams.alerts.slots import is_milking
 from herdstream.streams.alerts.story import Story, distance
 
 # Straight edges in degrees are curves in metres, so long ones are cut into pieces of about a kilometre.
@@ -90,7 +91,7 @@ class DistanceRule(Rule):
 
     @abstractmethod
     def measure(self, scene: Scene, limits: Limits, rows: Ints) -> tuple[Floats, Floats, list[str], Ints]:
-        """For each row: its distance, how far that is past the limit, and what from, as names and places in them."""
+        """For each row: its distance, how far that is past the limit, and from which of some names."""
 
     @abstractmethod
     def words(self, name: str, how_far: str, what: str) -> tuple[str, str]:
@@ -116,7 +117,10 @@ class DistanceRule(Rule):
         fixes = np.where(
             interval_us < 20 * MINUTE_US, 3, np.where(self.hasty & (interval_us > 50 * MINUTE_US), 1, 2)
         )
-        wrong = lasted(animal, time_us, past_m > 0, dwell_us * (fixes > 1), fixes)
+        # GPS is poor under the shed's roof.
+        bad = past_m > 0
+        bad[bad] = past_m[bad] > margin_m[bad] * is_milking(scene, time_us[bad])
+        wrong = lasted(animal, time_us, bad, dwell_us * (fixes > 1), fixes)
         fine = lasted(animal, time_us, past_m <= -margin_m, dwell_us, np.maximum(fixes, 2))
 
         def tell(at: int, _: int) -> Story:
@@ -128,7 +132,7 @@ class DistanceRule(Rule):
             limit_m = distance_m[-1] + (-1 if self.problem == "fence" else 1) * beyond_m[-1]
             return Story(message, title, "m", {"Distance": (recent.time_us(shown), distance_m)}, limit_m)
 
-        return verdicts(animal, time_us, np.isin(looks, rows), past_m > 0, wrong, fine, tell)
+        return verdicts(animal, time_us, np.isin(looks, rows), bad, wrong, fine, tell)
 
 
 def positions(scene: Scene, rows: Ints, feed: Feed = RECENT) -> Floats:

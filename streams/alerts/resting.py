@@ -1,18 +1,20 @@
 """How long animals have stayed on one spot, and how long they and their herds ordinarily do."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from herdstream.models.kernel import Bools, Floats, Ints
 from herdstream.models.spells import EARLIER_SPELLS_US, LONGEST_SPELL_US, longest_like_spells, still_spells
-from herdstream.models.units import DAY_US, HOUR_US, SECOND_US
-from herdstream.streams.alerts.feeds import GRAZING, HOURS, REPORTS, SLOT_US, TRACK
+from herdstream.models.units import DAY_US, HOUR_US, MINUTE_US, SECOND_US
+from herdstream.streams.alerts.feeds import HOURS, REPORTS, SLOT_US, TRACK
 from herdstream.streams.alerts.scene import Scene
 
-HERD_SLOTS = 6
+# Nearly all fixes of one spot lie within so many of the median step between them.
+SCATTER_STEPS, LEAST_SCATTER = 1.6, 0.4
+KIND_US, MARK_US = 3 * DAY_US, 6 * HOUR_US
 # No grazer keeps this up for half an hour.
 FLIGHT_M_S = 5.0
-# An animal that has spent this share of the last few hours feeding is on its feet, whatever GPS says.
-FEEDING_SHARE, FEEDING_HOURS = 0.2, 3
 
 
 def _around(scene: Scene, rows: Ints, back_us: int) -> tuple[Ints, Ints, Ints, Floats]:
@@ -26,12 +28,20 @@ def _radii_m(scene: Scene, rows: Ints) -> Floats:
     return scene.cast.limit("immobile_radius_m")[scene[TRACK].subject(rows)]
 
 
-def spells(scene: Scene, rows: Ints) -> Ints:
+def spells(scene: Scene, rows: Ints, radii_m: Floats | None = None) -> Ints:
     """For each of some rows, in order: where its spell begins, its fixes, and the time that they cover."""
     near, first, time_us, points_m = _around(scene, rows, LONGEST_SPELL_US)
     places, found = np.searchsorted(near, rows), np.empty((len(rows), 3), np.int64)
     intervals_us = scene[TRACK].intervals_us(rows)
-    still_spells(places, first[places], time_us, points_m, intervals_us, _radii_m(scene, rows), found)
+    still_spells(
+        places,
+        first[places],
+        time_us,
+        points_m,
+        intervals_us,
+        _radii_m(scene, rows) if radii_m is None else radii_m,
+        found,
+    )
     found[:, 0] = near[found[:, 0]]
     return found
 
@@ -46,55 +56,133 @@ def has_left(scene: Scene, rows: Ints) -> Bools:
     return found
 
 
-def usual_rest_h(scene: Scene, rows: Ints) -> tuple[Floats, Bools]:
-    """The animal's longest rest of late, in this place or at this time of day; and whether it has flown."""
-    near, first, time_us, points_m = _around(scene, rows, EARLIER_SPELLS_US)
-    earlier, places, found_us = (
-        spells(scene, near),
-        np.searchsorted(near, rows),
-        np.empty(len(rows), np.int64),
-    )
+class Precedent(NamedTuple):
+    """What the days before a spell say of it."""
+
+    # The animal's longest rest in this place or at this time of day.
+    own_h: Floats
+    # The longest rest of three in four of its kind. NaN with under a day of history.
+    kind_h: Floats
+    has_flown: Bools
+    # GPS error alone keeps it within this, to judge by the steps of this spell and of its earlier rests.
+    scatter_m: Floats
+
+
+def precedent(scene: Scene, rows: Ints) -> Precedent:
+    track, cast = scene[TRACK], scene.cast
+    animal, at_us = track.subject(rows), track.time_us(rows)
+    everyone, offsets = np.arange(len(scene.names)), track.offsets(len(scene.names))
+    near = track.between(everyone, int(at_us.min()) - EARLIER_SPELLS_US - 1000, int(at_us.max()))
+    near_animal, time_us, points_m = track.subject(near), track.time_us(near), scene.points_m(TRACK, near)
+    first, places = np.searchsorted(near, offsets[animal]), np.searchsorted(near, rows)
+    earlier, own_us = spells(scene, near), np.empty(len(rows), np.int64)
+    began_us = track.time_us(earlier[places, 0])
     earlier[:, 0] = np.searchsorted(near, earlier[:, 0])
-    longest_like_spells(places, first[places], time_us, points_m, earlier, _radii_m(scene, rows), found_us)
+    longest_like_spells(places, first, time_us, points_m, earlier, radii_m := _radii_m(scene, rows), own_us)
+
+    def since(start_us: Ints | int, animals: Ints = everyone) -> Ints:
+        return np.searchsorted(near, track.after(animals, start_us))
+
+    # Of the days up to the last six-hour mark before the spell.
+    marks_us, kind_h = began_us // MARK_US * MARK_US, np.full(len(rows), np.nan)
+    marks_us = np.maximum(marks_us, (at_us - EARLIER_SPELLS_US + KIND_US) // MARK_US * MARK_US + MARK_US)
     steps_m = np.linalg.norm(np.diff(points_m, axis=0, prepend=points_m[:1]), axis=1)
+    # A collar that repeats its last position says nothing of its error.
+    resting_m = np.where((steps_m > 0) & (earlier[:, 1] >= 2), steps_m, np.nan)
+    rested_m = np.full(len(rows), np.nan)
+    covered_h = np.append(earlier[:, 2], 0) / HOUR_US
+    for mark_us in np.unique(marks_us).tolist():
+        start, end = since(mark_us - KIND_US), since(mark_us)
+        longest_h = np.maximum.reduceat(covered_h, np.column_stack([start, end]).ravel())[::2]
+        seen = (end > start) & (time_us[end - 1] - time_us[np.minimum(start, end - 1)] >= 0.9 * DAY_US)
+        own = np.flatnonzero((marks_us == mark_us) & seen[animal])
+        # Slow grazing is among those steps too, so the shortest quarter are taken, and scaled to a median.
+        rested_m[own] = 1.55 * _quantile_of_ranges(
+            resting_m, start[animal[own]] + 1, end[animal[own]], 0.25, 6
+        )
+        for number in np.unique(cast.group_of[animal[marks_us == mark_us]]):
+            if (kind := seen & (cast.group_of == number)).any():
+                kind_h[(marks_us == mark_us) & (cast.group_of[animal] == number)] = np.quantile(
+                    longest_h[kind], 0.75, method="lower"
+                )
+
     steps_s = np.maximum(np.diff(time_us, prepend=time_us[:1]), SLOT_US) / SECOND_US
-    flights = np.cumsum((steps_m > FLIGHT_M_S * steps_s) & (first != np.arange(len(near))))
-    since = np.searchsorted(
-        near, scene[TRACK].after(scene[TRACK].subject(rows), time_us[places] - EARLIER_SPELLS_US)
+    flights = np.cumsum((steps_m > FLIGHT_M_S * steps_s) & (np.diff(near_animal, prepend=-1) == 0))
+    lying_m = _quantile_of_ranges(
+        resting_m, np.maximum(earlier[places, 0] + 1, places - 48), places + 1, 0.5, 2
     )
-    stated = np.array([group.species is not None for group in scene.cast.groups])[scene.cast.group_of]
-    return found_us / HOUR_US, (flights[places] > flights[since]) & ~stated[scene[TRACK].subject(rows)]
+    scatter_m = np.nan_to_num(SCATTER_STEPS * np.fmin(1.1 * lying_m, rested_m), nan=np.inf)
+    has_flown = flights[places] > flights[since(at_us - EARLIER_SPELLS_US, animal)]
+    return Precedent(
+        own_us / HOUR_US, kind_h, has_flown, np.clip(scatter_m, LEAST_SCATTER * radii_m, radii_m)
+    )
 
 
-def herd_rest_us(scene: Scene, animal: Ints, time_us: Ints) -> Floats:
-    """How long the middle animal of its kind has just rested, as when the herd is in a shed."""
-    found_us = np.zeros(len(animal))
-    slots, place = np.unique(time_us[:, None] // SLOT_US - np.arange(HERD_SLOTS), return_inverse=True)
-    for number, group in enumerate(scene.cast.groups):
-        if (own := scene.cast.group_of[animal] == number).any() and not group.solitary:
-            rows = scene.current_rows(TRACK, group.animals, slots * SLOT_US)
-            rest_us, distinct = np.full(rows.shape, np.inf), np.unique(rows[rows >= 0])
-            if len(distinct):
-                rest_us[rows >= 0] = spells(scene, distinct)[np.searchsorted(distinct, rows[rows >= 0]), 2]
-            count = np.sum(rows >= 0, axis=0)
-            middle_us = np.sort(rest_us, axis=0)[np.maximum(count - 1, 0) // 2, np.arange(len(slots))]
-            # Two or three can be down together.
-            middle_us = np.where(count > 3, middle_us, np.minimum(middle_us, 0.75 * DAY_US) * (count > 1))
-            found_us[own] = middle_us[place.reshape(-1, HERD_SLOTS)[own]].max(axis=1)
-    return found_us
+def _quantile_of_ranges(values: Floats, first: Ints, end: Ints, share: float, at_least: int) -> Floats:
+    places = first[:, None] + np.arange(max(int((end - first).max(initial=0)), 1))
+    ordered = np.sort(np.where(places < end[:, None], values.take(places, mode="clip"), np.nan))
+    count = np.sum(~np.isnan(ordered), axis=1)
+    return np.where(count >= at_least, ordered[np.arange(len(count)), (share * count).astype(int)], np.nan)
 
 
-def is_feeding(scene: Scene, animal: Ints, time_us: Ints) -> Bools:
-    feeding = np.zeros(len(animal), bool)
-    for feed in (HOURS, REPORTS):
+class Company(NamedTuple):
+    """What the others of its kind did during a spell."""
+
+    # Minus the logarithm of the chance of staying at every step, by the share of them that stayed.
+    surprise: Floats
+    # The share of its steps at which most of them stayed too. NaN with no others.
+    shared: Floats
+
+
+def company(scene: Scene, rows: Ints, starts: Ints) -> Company:
+    """Its newest step is left out, since the others may not have taken theirs."""
+    track, group_of = scene[TRACK], scene.cast.group_of
+    first_slot, last_slot = (
+        int(track.time_us(starts).min()) // SLOT_US,
+        int(track.time_us(rows).max()) // SLOT_US,
+    )
+    near = track.between(
+        np.arange(len(scene.names)), first_slot * SLOT_US - 1000, (last_slot + 1) * SLOT_US - 1000
+    )
+    animal, slots = track.subject(near), last_slot - first_slot + 1
+    social = ~np.array([group.solitary for group in scene.cast.groups])[group_of[animal]]
+    stepped = (
+        social & (near > track.first_rows(near)) & (track.time_us(near) - track.time_us(near - 1) < DAY_US)
+    )
+    steps_m = np.linalg.norm(scene.points_m(TRACK, near) - scene.points_m(TRACK, near - 1), axis=1)
+    stayed = stepped & (steps_m <= 1.2 * _radii_m(scene, near))
+    cell = group_of[animal] * slots + track.time_us(near) // SLOT_US - first_slot
+    others, still = (np.bincount(cell, each)[cell] - each for each in (stepped, stayed))
+    terms = [-np.log((still + 0.5) / (others + 1)), 2 * still >= others, np.ones(len(near))] * (others > 0)
+    sums = np.cumsum(terms, axis=1)
+    surprise, shared, steps = (
+        sums[:, np.searchsorted(near, rows) - 1] - sums[:, np.searchsorted(near, starts)]
+    )
+    return Company(surprise, shared / np.where(steps > 0.5, steps, np.nan))
+
+
+def recent_share(scene: Scene, animal: Ints, time_us: Ints, column: int, hours: int) -> tuple[Floats, Floats]:
+    """The share of the last hours spent grazing or ruminating, by acceleration or reports; and that of the day before."""
+    found = np.full((2, len(animal)), np.nan)
+    for feed in (REPORTS, HOURS):
         if ledger := scene[feed]:
-            values = ledger.values
-            share = values[:, GRAZING] if feed is HOURS else values[:, 0] / 60
+            rows = ledger.between(np.unique(animal), int(time_us.min()) - 2 * DAY_US, int(time_us.max()))
+            share = ledger.values[rows, column].astype(float)
             if feed is REPORTS:
-                share = share * HOUR_US / np.maximum(ledger.intervals_us(np.arange(len(ledger))), HOUR_US)
-            sums = np.concatenate([[0], np.cumsum(np.nan_to_num(share), dtype=float)])
-            first, end = (
-                ledger.after(animal, at_us) for at_us in (time_us - FEEDING_HOURS * HOUR_US, time_us)
+                share *= np.where(ledger.values[rows, column + 2], MINUTE_US, np.nan) / np.maximum(
+                    ledger.intervals_us(rows), HOUR_US
+                )
+            sums, counts = (
+                np.append(0, np.cumsum(each)) for each in (np.nan_to_num(share), ~np.isnan(share))
             )
-            feeding |= sums[end] - sums[first] > FEEDING_SHARE * FEEDING_HOURS
-    return feeding
+            edges = np.array(
+                [
+                    np.searchsorted(rows, ledger.after(animal, time_us - each * HOUR_US))
+                    for each in (hours + 24, hours, 0)
+                ]
+            )
+            count = np.diff(counts[edges], axis=0)[::-1]
+            found = np.where(
+                count >= min(hours, 3) - 1, np.diff(sums[edges], axis=0)[::-1] / np.maximum(count, 1), found
+            )
+    return found[0], found[1]

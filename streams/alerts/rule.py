@@ -4,6 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import ClassVar, Literal, NamedTuple
 
+import numpy as np
+
 from herdstream.models.kernel import Bools, Ints
 from herdstream.records.roster import Roster
 from herdstream.streams.alerts.cast import Group
@@ -15,7 +17,7 @@ Severity = Literal["info", "warning", "critical"]
 
 
 class Verdicts(NamedTuple):
-    """Looks at subjects, in any order. The watch opens an alert at the first wrong one, and closes it at a fine one.
+    """Looks at subjects, in any order. An alert opens at the first wrong one, and closes at a fine one.
 
     Leave room between the two, so that an alert does not flicker. A look must rest on nothing after its time.
     """
@@ -28,6 +30,16 @@ class Verdicts(NamedTuple):
     since_us: Ints
     # Explains the look at a place in these arrays. It is called only for those that open an alert.
     tell: Callable[[int], Story]
+
+    @staticmethod
+    def joined(parts: "list[Verdicts]") -> "Verdicts":
+        starts = np.cumsum([0, *(len(part.subject) for part in parts)])
+
+        def tell(at: int) -> Story:
+            part = int(starts.searchsorted(at, "right")) - 1
+            return parts[part].tell(at - starts[part])
+
+        return Verdicts._make([*map(np.concatenate, zip(*(part[:-1] for part in parts), strict=True)), tell])
 
 
 class Rule(ABC):

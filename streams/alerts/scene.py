@@ -1,7 +1,9 @@
 """What a rule sees at one evaluation: the history, the animals and their settings."""
 
 from collections.abc import Callable, Hashable
+from datetime import datetime
 from typing import Any, TypeVar, cast
+from zoneinfo import ZoneInfo
 
 import numpy as np
 
@@ -9,7 +11,7 @@ from herdstream.models.baselines import median
 from herdstream.models.geodesy import centre_of, to_space
 from herdstream.models.kernel import Floats, Ints
 from herdstream.models.ledger import Ledger, ranges
-from herdstream.models.units import DAY_US, HOUR_US
+from herdstream.models.units import DAY_US, HOUR_US, SECOND_US
 from herdstream.streams.alerts.cast import Cast
 from herdstream.streams.alerts.feeds import RECENT, TRACK, Feed
 from herdstream.streams.alerts.history import History
@@ -21,11 +23,18 @@ MAX_POSITION_AGE_US = 12 * HOUR_US
 
 class Scene:
     def __init__(
-        self, history: History, animals: Cast, clock_span_us: tuple[int, int], open_rules: set[str]
+        self,
+        history: History,
+        animals: Cast,
+        clock_span_us: tuple[int, int],
+        open_rules: set[str],
+        *,
+        live: bool,
     ) -> None:
         self.history, self.cast, self.roster, self.names = history, animals, animals.roster, animals.names
         # For rules that go by the clock: they judge the times after the first, up to the second.
         self.clock_span_us = clock_span_us
+        self.live = live
         # A rule with no open alert need not work out who is fine.
         self.open_rules = open_rules
         self._shared: dict[Hashable, Any] = {}
@@ -62,6 +71,14 @@ class Scene:
         allowed_us = np.minimum(ledger.intervals_us(distinct) * 3 // 2, MAX_POSITION_AGE_US)
         rows.flat[old[age_us > allowed_us[place]]] = -1
         return rows
+
+    def local(self, time_us: int) -> datetime:
+        return datetime.fromtimestamp(int(time_us) // SECOND_US, ZoneInfo(self.roster.timezone or "UTC"))
+
+    def when(self, time_us: int) -> str:
+        """For a message, which is still read hours later."""
+        local = self.local(time_us)
+        return f"{local.day} {local:%b %H:%M}" + ("" if self.roster.timezone else " UTC")
 
     def where(self, animal: int | None, time_us: int) -> tuple[float | None, float | None]:
         """The last known lon and lat of an animal, or of the herd's middle."""

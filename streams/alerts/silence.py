@@ -6,7 +6,7 @@ import numpy as np
 
 from herdstream.models.kernel import Floats, Ints
 from herdstream.models.spells import earlier_gaps
-from herdstream.models.units import DAY_US, END_US, HOUR_US
+from herdstream.models.units import DAY_US, END_US, HOUR_US, MINUTE_US
 from herdstream.streams.alerts.feeds import HEARD, TRACK
 from herdstream.streams.alerts.scene import Scene
 
@@ -14,6 +14,8 @@ MIN_GAPS = 3
 LEAST_US, LEAST_FOR_ALL_US = 2 * HOUR_US, HOUR_US
 # Until a whole day has been seen, nobody knows whether a collar sleeps at night or loses GPS in a shed.
 FIRST_DAY_US = 6 * HOUR_US
+# A file does not say when its rows arrived, and the newest of a slow collar may still await their upload.
+SLOW_COLLAR_US, UPLOAD_US = 50 * MINUTE_US, 20 * HOUR_US
 # Collars that stay silent after their outage has lasted this long have problems of their own.
 LONGEST_PARTIAL_US = 2 * DAY_US
 OUTAGE_SHARE, OUTAGE_COLLARS = 0.25, (3, 10)
@@ -60,6 +62,8 @@ def long_gaps(scene: Scene) -> Gaps:
     interval_us = np.zeros(len(rows), np.int64)
     interval_us[fixes >= 0] = track.intervals_us(fixes[fixes >= 0])
     allowed_us = _allowed_us(rows, heard.first_rows(rows), time_us, interval_us, LEAST_US)
+    if not scene.live:
+        allowed_us = np.maximum(allowed_us, (interval_us >= SLOW_COLLAR_US) * UPLOAD_US)
     allowed_us = np.where(np.isnan(set_h[animal]), allowed_us, set_h[animal] * HOUR_US).astype(np.int64)
     long = np.minimum(end_us[rows], until_us) - time_us[rows] >= allowed_us // 2
     return Gaps(animal[long], time_us[rows[long]], end_us[rows[long]], allowed_us[long])

@@ -1,14 +1,12 @@
 """The herd's positions side by side, every half hour, for the rules about who is where among the others."""
 
-from datetime import datetime
 from typing import NamedTuple
-from zoneinfo import ZoneInfo
 
 import numpy as np
 
 from herdstream.models.baselines import PEAK_DAYS
 from herdstream.models.kernel import Bools, Floats, Ints
-from herdstream.models.units import DAY_US, MINUTE_US, SECOND_US
+from herdstream.models.units import DAY_US, MINUTE_US
 from herdstream.streams.alerts.feeds import SLOT_US, TRACK
 from herdstream.streams.alerts.rule import Rule
 from herdstream.streams.alerts.scene import Scene
@@ -61,12 +59,8 @@ def is_milking(scene: Scene, time_us: Ints) -> Bools:
     starts_min = scene.roster.milking_min.get(scene.cast.herd_id)
     if not starts_min:
         return np.zeros(len(time_us), bool)
-    zone, (distinct_us, place) = (
-        ZoneInfo(scene.roster.timezone or "UTC"),
-        np.unique(time_us, return_inverse=True),
-    )
-    local = (datetime.fromtimestamp(each // SECOND_US, zone) for each in distinct_us.tolist())
-    minute = np.array([60 * each.hour + each.minute for each in local])[place]
+    distinct_us, place = np.unique(time_us, return_inverse=True)
+    minute = np.array([60 * each.hour + each.minute for each in map(scene.local, distinct_us)], int)[place]
     since_min = (minute[:, None] - np.array(starts_min) - MILKING_MIN[0]) % 1440
     found: Bools = (since_min <= MILKING_MIN[1] - MILKING_MIN[0]).any(axis=1)
     return found

@@ -16,9 +16,9 @@ from herdstream.records import arrays
 from herdstream.records.identity import Resolver
 from herdstream.streams.alerts.book import Book, as_table
 from herdstream.streams.alerts.cast import Cast
-from herdstream.streams.alerts.feeds import HEARD, HOURS, SLOT_US, TRACK, Feed
+from herdstream.streams.alerts.feeds import HEARD, HOURS, RECENT, SLOT_US, TRACK, Feed
 from herdstream.streams.alerts.history import History
-from herdstream.streams.alerts.rule import Rule
+from herdstream.streams.alerts.rule import Rule, Verdicts
 from herdstream.streams.alerts.rules import all_rules
 from herdstream.streams.alerts.scene import Scene
 
@@ -44,7 +44,7 @@ ROUND_US = 10 * MINUTE_US
 PAUSE_US = 2 * SECOND_US
 MAX_SPARE_ROUNDS = 10
 # A long span is judged in parts of about this many slots for all the animals together.
-PART_SLOTS = 500_000
+PART_SLOTS = 250_000
 
 
 @dataclass
@@ -65,8 +65,10 @@ class Watch:
     spare_rounds: int = MAX_SPARE_ROUNDS
 
     def __post_init__(self) -> None:
+        self._live = False
         self._cast: Cast | None = None
         self._rules: list[Rule] = []
+        self._watched: dict[str, Bools] = {}
 
     def observe(self, tables: dict[str, pa.Table]) -> None:
         for name, table in tables.items():
@@ -93,6 +95,7 @@ class Watch:
         self.looked_us = clock_us
         if is_round:
             self.round_us, self.news_us = clock_us, None
+        self._live = live
         cast = self._take_in(herd_id, clock_us, resolver, live=live)
         now_us = self._judge(cast, clock_us, live=live, is_round=is_round)
         return as_table(herd_id, self.book.take_news(now_us, clock_us - ALERT_AGE_US if live else None))
@@ -105,15 +108,17 @@ class Watch:
         self.queued = {}
         animals = {name: self.history.meet(table) for name, table in queued.items()}
         cast = self._cast_for(herd_id, resolver)
-        feeds = {TRACK, *(feed for rule in self._rules for feed in (*rule.judges, *rule.reads))}
+        feeds = {TRACK, RECENT, *(feed for rule in self._rules for feed in (*rule.judges, *rule.reads))}
         for name, table in queued.items():
-            gained = self.history.add(name, table, animals[name], feeds, clock_us, live=live)
-            for key, judged_us in self.judged_us.items():
-                if rows := gained.get(key.partition("/")[2]):
-                    # Rows that fill in the past can change what the newest one means, so it is judged again.
-                    subject, time_us = (each[rows[0] < len(judged_us)] for each in rows)
-                    judged_us[subject[time_us <= judged_us[subject]]] -= 1
+            self._look_again(self.history.add(name, table, animals[name], feeds, clock_us, live=live))
         return cast
+
+    def _look_again(self, gained: dict[str, tuple[Ints, Ints]]) -> None:
+        """Rows that fill in the past can change what the newest one means, so it is judged again."""
+        for key, judged_us in self.judged_us.items() if gained else ():
+            if rows := gained.get(key.partition("/")[2]):
+                subject, time_us = (each[rows[0] < len(judged_us)] for each in rows)
+                judged_us[subject[time_us <= judged_us[subject]]] -= 1
 
     def _cast_for(self, herd_id: str, resolver: Resolver) -> Cast:
         cast, history = self._cast, self.history
@@ -124,7 +129,8 @@ class Watch:
             or cast.stated_species != history.species
         ):
             cast = self._cast = Cast(herd_id, resolver, history.animals, history.species)
-            self._rules = [rule for rule in all_rules() if _watched(rule, cast).any()]
+            self._watched = {rule.name: _watched(rule, cast) for rule in all_rules()}
+            self._rules = [rule for rule in all_rules() if self._watched[rule.name].any()]
         return cast
 
     def _judge(self, cast: Cast, clock_us: int, *, live: bool, is_round: bool) -> int:
@@ -134,6 +140,7 @@ class Watch:
             scene = self._scene(cast, BEGINNING_US)
             self._apply([rule for rule in self._rules if rule.urgent], scene, until_us)
             return now_us if live else BEGINNING_US
+        self._look_again(history.work_out_moves(until_us))
         if not live:
             # A file that ends is no silence, so the clock stops with the newest row.
             now_us = min(until_us, int(history.ledger(HEARD).time_us().max(initial=BEGINNING_US)))
@@ -154,7 +161,13 @@ class Watch:
     def _scene(self, cast: Cast, until_us: int) -> Scene:
         span_us = self.clock_judged_us, max(until_us, self.clock_judged_us)
         self.clock_judged_us = span_us[1]
-        return Scene(self.history, cast, span_us, {name for name, alerts in self.book.open.items() if alerts})
+        return Scene(
+            self.history,
+            cast,
+            span_us,
+            {name for name, alerts in self.book.open.items() if alerts},
+            live=self._live,
+        )
 
     def _cursors_us(self, rule: Rule, feed: Feed) -> Ints:
         key = f"{rule.name}/{feed.name}"
@@ -176,29 +189,30 @@ class Watch:
 
     def _apply(self, rules: list[Rule], scene: Scene, until_us: int) -> None:
         for rule in rules:
-            for feed in rule.judges:
-                if not (ledger := scene[feed]):
-                    continue
+            found = [
+                each
+                for feed in rule.judges
+                if scene[feed] and (each := self._look(rule, feed, scene, until_us))
+            ]
+            if found:
+                verdicts = found[0] if len(found) == 1 else Verdicts.joined(found)
+                watched = self._watched[rule.name][verdicts.subject * (rule.about == "animal_id")]
                 if rule.by_clock:
-                    verdicts = rule.judge(scene, feed, np.empty(0, np.int64))
                     after_us, end_us = scene.clock_span_us
-                else:
-                    judged_us = self._cursors_us(rule, feed)
-                    rows = ledger.between(np.arange(len(judged_us)), judged_us, rule.settled_us(until_us))
-                    if not len(rows):
-                        continue
-                    verdicts = rule.judge(scene, feed, rows)
-                    judged_us[ledger.subject(rows)] = ledger.time_us(rows)
-                if verdicts:
-                    watched = _watched(rule, scene.cast)[verdicts.subject * (rule.about == "animal_id")]
-                    if rule.by_clock:
-                        watched &= (verdicts.time_us > after_us) & (verdicts.time_us <= end_us)
-                    self.book.enter(rule, verdicts, watched, scene)
+                    watched &= (verdicts.time_us > after_us) & (verdicts.time_us <= end_us)
+                self.book.enter(rule, verdicts, watched, scene)
+
+    def _look(self, rule: Rule, feed: Feed, scene: Scene, until_us: int) -> Verdicts | None:
+        if rule.by_clock:
+            return rule.judge(scene, feed, np.empty(0, np.int64))
+        ledger, judged_us = scene[feed], self._cursors_us(rule, feed)
+        rows = ledger.between(np.arange(len(judged_us)), judged_us, rule.settled_us(until_us))
+        judged_us[ledger.subject(rows)] = ledger.time_us(rows)
+        return rule.judge(scene, feed, rows) if len(rows) else None
 
     def _tidy(self, scene: Scene, until_us: int, now_us: int) -> None:
         """Close what is no longer watched, and forget what no rule will look at again."""
-        cast, rules = scene.cast, {rule.name: rule for rule in self._rules}
-        watched = {name: _watched(rules[name], cast) for name in rules.keys() & self.book.open.keys()}
+        cast, watched = scene.cast, self._watched
         for alert in self.book.open_alerts():
             of_animal = alert.animal_id is not None
             if (
@@ -208,7 +222,7 @@ class Watch:
             ):
                 self.book.close(alert, now_us, scene)
         for rule in all_rules():
-            for feed in rule.judges if rule.name not in rules and not rule.by_clock else ():
+            for feed in rule.judges if rule not in self._rules and not rule.by_clock else ():
                 if self.history.ledger(feed):
                     # Once it is turned on, it starts from then.
                     self._cursors_us(rule, feed)[:] = now_us

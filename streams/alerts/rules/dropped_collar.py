@@ -8,8 +8,8 @@ class DroppedCollar(MotionlessRule):
     def fits(self, abrupt: Bools) -> Bools:
         return abrupt
 
-    def words(self, name: str, span: str) -> str:
+    def words(self, name: str, since: str) -> str:
         return (
-            f"The collar of {name} has probably come off: it went from ordinary activity to none, {span} ago. "
+            f"The collar of {name} has probably come off: it went from ordinary activity to none before {since}. "
             "A sudden death looks the same."
         )

@@ -8,5 +8,5 @@ class NoMotion(MotionlessRule):
     def fits(self, abrupt: Bools) -> Bools:
         return ~abrupt
 
-    def words(self, name: str, span: str) -> str:
-        return f"{name} may be dead: its collar has felt no movement at all for {span}."
+    def words(self, name: str, since: str) -> str:
+        return f"{name} may be dead: its collar has felt no movement at all since {since}."

@@ -8,7 +8,7 @@ from herdstream.streams.alerts.feeds import HEARD, Feed
 from herdstream.streams.alerts.rule import Rule, Verdicts
 from herdstream.streams.alerts.scene import Scene
 from herdstream.streams.alerts.silence import collars_heard, silences
-from herdstream.streams.alerts.story import Story, duration
+from herdstream.streams.alerts.story import Story
 
 
 class Outage(Rule):
@@ -25,7 +25,7 @@ class Outage(Rule):
         def tell(at: int) -> Story:
             time_us = found_us[at] - HOUR_US * np.arange(48)[::-1]
             return Story(
-                f"{collars[at]} collars went quiet together {duration(found_us[at] - start_us[at])} ago. "
+                f"{collars[at]} collars went quiet together at about {scene.when(start_us[at])}. "
                 "A gateway or the network may be down.",
                 "Collars heard in each hour",
                 "collars",

@@ -1,4 +1,4 @@
-"""The estimate of a measured variable, such as biomass, is under its threshold."""
+"""A measured variable, such as biomass, is under its threshold: by the estimate, or by the last measurement."""
 
 import numpy as np
 
@@ -10,30 +10,50 @@ from herdstream.streams.alerts.rule import Rule, Verdicts
 from herdstream.streams.alerts.scene import Scene
 from herdstream.streams.alerts.story import Story
 
-ESTIMATES = Feed("estimates", "environment", ("estimate",), HOUR_US, 3 * DAY_US, 24, "max", by="variable")
-LOW_HOURS, RECOVERED_HOURS = 6, 24
+# A measurement speaks for the pasture until the next one, or for this long.
+STANDS_US = 8 * DAY_US
+PASTURE = Feed(
+    "pasture", "environment", ("estimate", "measured"), HOUR_US, STANDS_US + DAY_US, 1, "max", "variable"
+)
+LOW_HOURS, RECOVERED_HOURS = 6, 12
 
 
 class PastureLow(Rule):
-    problem, severity, judges, about = "pasture", "info", (ESTIMATES,), "variable"
+    problem, severity, judges, about = "pasture", "info", (PASTURE,), "variable"
 
     def judge(self, scene: Scene, feed: Feed, rows: Ints) -> Verdicts:
-        ledger, looks = scene[ESTIMATES], scene.with_earlier(ESTIMATES, rows, RECOVERED_HOURS, 2 * DAY_US)
-        variable, time_us, estimate = ledger.subject(looks), ledger.time_us(looks), ledger.values[looks, 0]
+        ledger, looks = scene[PASTURE], scene.with_earlier(PASTURE, rows, 10**6, PASTURE.keep_us)
+        variable, time_us = ledger.subject(looks), ledger.time_us(looks)
+        estimate, measured = ledger.values[looks].T.astype(float)
+        last = np.maximum.accumulate(np.arange(len(looks)) * ~np.isnan(measured))
+        standing = np.where(
+            (variable[last] == variable) & (time_us - time_us[last] < STANDS_US), measured[last], np.nan
+        )
         names, below = scene.history.subjects["variable"], scene.cast.main.limits.pasture_below or {}
-        limit = np.array([below.get(name, np.nan) for name in names])[variable]
-        wrong = lasted(variable, time_us, estimate < limit, 0, LOW_HOURS)
-        fine = lasted(
-            variable, time_us, estimate > limit + 0.05 * np.abs(limit), 0, RECOVERED_HOURS
-        ) | np.isnan(limit)
+        limit, level = (
+            np.array([below.get(name, np.nan) for name in names])[variable],
+            np.fmin(estimate, standing),
+        )
+        wrong = lasted(variable, time_us, estimate < limit, 0, LOW_HOURS) | (measured < limit)
+        fine = lasted(variable, time_us, level > limit + 0.05 * np.abs(limit), 0, RECOVERED_HOURS) | np.isnan(
+            limit
+        )
 
         def tell(at: int, _: int) -> Story:
-            shown, name = (
-                ledger.between(variable[at], time_us[at] - 2 * DAY_US, time_us[at]),
-                names[variable[at]],
+            shown = (
+                (variable == variable[at]) & (time_us <= time_us[at]) & (time_us > time_us[at] - 4 * DAY_US)
             )
-            message = f"The pasture is running low: {name} is about {estimate[at]:.4g}, under {limit[at]:g}."
-            series = ledger.time_us(shown), ledger.values[shown, 0].astype(float)
-            return Story(message, "Pasture estimate", name, {"Estimate": series}, limit[at])
+            how = "was measured at" if measured[at] < limit[at] else "is estimated at"
+            value = measured[at] if measured[at] < limit[at] else estimate[at]
+            return Story(
+                f"The pasture is running low: {names[variable[at]]} {how} {float(f'{value:.3g}'):,g}, under {limit[at]:,g}.",
+                "Pasture",
+                names[variable[at]],
+                {
+                    "Estimated": (time_us[shown], estimate[shown]),
+                    "Measured": (time_us[shown], measured[shown]),
+                },
+                limit[at],
+            )
 
-        return verdicts(variable, time_us, np.isin(looks, rows), estimate < limit, wrong, fine, tell)
+        return verdicts(variable, time_us, np.isin(looks, rows), level < limit, wrong, fine, tell)

@@ -23,7 +23,7 @@ from herdstream.streams.alerts.slots import (
 from herdstream.streams.alerts.story import Story, distance, duration
 
 DWELL_US, FIXES = 2 * HOUR_US, 3
-TIMES_THE_HERD, TIMES_ITS_OWN = 4, 2
+TIMES_THE_HERD, TIMES_ITS_OWN = 3.5, 2
 
 
 def _alone_m(scene: Scene, group: int, first_slot: int, last_slot: int) -> Floats:
@@ -31,7 +31,7 @@ def _alone_m(scene: Scene, group: int, first_slot: int, last_slot: int) -> Float
 
 
 class Separated(SlotRule):
-    problem, explained_by = "apart", ("down", "fence")
+    problem, explained_by = "apart", ("down",)
 
     def applies(self, group: Group, roster: Roster) -> bool:
         return not group.solitary and len(group.animals) >= 3
@@ -48,7 +48,9 @@ class Separated(SlotRule):
                     np.searchsorted(group.animals, animal[own]),
                 )
                 alone_m[own] = now_m[member, slot[own] - first]
-                herd_m = median(now_m, axis=0)[slot[own] - first]
+                points_m = scene.shared(whereabouts, number, first, last).points_m
+                radius_m = median(np.linalg.norm(points_m - median(points_m, axis=0), axis=2), axis=0)
+                herd_m = np.maximum(median(now_m, axis=0), radius_m)[slot[own] - first]
                 limit_m[own] = np.maximum(group.limits.separated_m or 0, TIMES_THE_HERD * herd_m)
                 if (new & lasted(animal, time_us, alone_m > limit_m, DWELL_US, FIXES))[own].any():
                     earlier_m = scene.shared(_alone_m, number, first - BASELINE_SLOTS, last)

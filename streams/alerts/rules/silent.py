@@ -8,7 +8,7 @@ from herdstream.streams.alerts.feeds import HEARD, Feed
 from herdstream.streams.alerts.rule import Rule, Verdicts
 from herdstream.streams.alerts.scene import Scene
 from herdstream.streams.alerts.silence import silences
-from herdstream.streams.alerts.story import Story, duration
+from herdstream.streams.alerts.story import Story
 
 
 class Silent(Rule):
@@ -28,7 +28,7 @@ class Silent(Rule):
             )
             return Story(
                 f"Nothing has been heard from the collar of {scene.names[gaps.animal[at]]} "
-                f"for {duration(gaps.allowed_us[at])}.",
+                f"since {scene.when(start_us)}.",
                 "Time since the collar was last heard",
                 "h",
                 {"Silence": (time_us[1:], np.diff(time_us) / HOUR_US)},

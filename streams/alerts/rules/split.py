@@ -30,8 +30,7 @@ TIMES_THE_USUAL, AROUND_SLOTS = 2, 4
 
 
 def _gaps_m(scene: Scene, first_slot: int, last_slot: int) -> tuple[Floats, Ints]:
-    group = scene.cast.group_of[scene.cast.main.animals[0]]
-    return widest_gap_m(scene.shared(whereabouts, int(group), first_slot, last_slot).points_m)
+    return widest_gap_m(scene.shared(whereabouts, scene.cast.main_number, first_slot, last_slot).points_m)
 
 
 class Split(SlotRule):

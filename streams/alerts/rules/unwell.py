@@ -1,0 +1,14 @@
+"""An animal's grazing has dropped together with its pace or its rumination, which says more than either alone."""
+
+from herdstream.streams.alerts.behaviour import DropRule
+from herdstream.streams.alerts.feeds import HOURS, REPORTS
+from herdstream.streams.alerts.measures import GRAZING, GRAZING_PACE, RUMINATION
+
+
+class Unwell(DropRule):
+    judges, setting, indices = (
+        (HOURS, REPORTS),
+        "unwell_drop",
+        ((GRAZING, RUMINATION), (GRAZING, GRAZING_PACE)),
+    )
+    words = "{name} may be unwell: its grazing and other activity have been {percent}% lower than expected for {span}."

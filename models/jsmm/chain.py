@@ -1,8 +1,8 @@
 """One Markov chain. A sweep calls the likelihood twice, for all species at once, or thrice with shared parameters.
 
-The first call moves every species on its own. The second moves Z together with the species, each following as
-far as its data allow: Gibbs steps alone crawl when most species have few data. Both are Crank-Nicolson
-proposals about the Gaussian that the sketches imply, accepted by the exact likelihood.
+The first call moves every species on its own. The second moves Z or Σ together with the species, each following
+as far as its data allow: Gibbs steps alone crawl when most species have few data. Proposals are shaped by the
+Gaussian that the sketches imply, and accepted by the exact likelihood.
 """
 
 from dataclasses import dataclass
@@ -31,6 +31,23 @@ class _Gaussian(NamedTuple):
     prior_precision: Floats
     mean: Floats
     covariance: Floats
+    root: Floats
+
+    @classmethod
+    def of(cls, centres: Floats, prior_covariance: Floats, sketches: Sketches) -> Self:
+        precision = np.linalg.inv(prior_covariance)
+        covariance = np.linalg.inv(precision + sketches.curvature)
+        mean = times(covariance, centres @ precision + sketches.slope)
+        return cls(centres, precision, mean, covariance, np.linalg.cholesky(covariance))
+
+    def standardised(self, theta: Floats) -> Floats:
+        return np.linalg.solve(self.root, (theta - self.mean)[:, :, None])[:, :, 0]
+
+    def log_prior(self, theta: Floats) -> float:
+        """The hierarchy's density of the standardised values, but for the determinant of Σ."""
+        residuals = theta - self.centres
+        stretch = np.log(np.einsum("spp->sp", self.root)).sum()
+        return float(stretch - (residuals @ self.prior_precision * residuals).sum() / 2)
 
 
 @dataclass
@@ -45,9 +62,10 @@ class Chain:
     covariance: Floats
     rho: float
     sketches: Sketches
-    # Logarithms of step sizes: of each species, of Z, and of each shared parameter.
+    # Logarithms of step sizes: of each species, of Z, of Σ, and of each shared parameter.
     species_steps: Floats
     effects_step: float
+    spread_step: float
     shared_steps: Floats
     # The newest proposals [trial, species, θ then log-likelihood then weight], in a ring.
     trials: Floats
@@ -74,6 +92,7 @@ class Chain:
             Sketches.flat(species, size),
             np.full(species, -1.0),
             -2.0,
+            -2.0,
             np.full(len(shared), -1.0),
             np.zeros((TRIALS_KEPT, species, size + 2)),
         )
@@ -85,12 +104,12 @@ class Chain:
     def sweep(self, likelihood: Likelihood, hierarchy: Hierarchy, rng: Generator) -> None:
         self.effects, self.covariance, self.rho = hierarchy.draw_community(self.theta, self.community, rng)
         centres, share = hierarchy.draw_centres(self.theta, self.community, rng)
-        precision = np.linalg.inv(share * self.covariance)
-        covariance = np.linalg.inv(precision + self.sketches.curvature)
-        mean = times(covariance, centres @ precision + self.sketches.slope)
-        gaussian = _Gaussian(centres, precision, mean, covariance)
+        gaussian = _Gaussian.of(centres, share * self.covariance, self.sketches)
         self._move_species(likelihood, gaussian, rng)
-        self._move_effects(likelihood, hierarchy, gaussian, rng)
+        if self.sweeps % 3:
+            self._move_spread(likelihood, hierarchy, gaussian, share, rng)
+        else:
+            self._move_effects(likelihood, hierarchy, gaussian, rng)
         if len(self.shared):
             self._move_shared(likelihood, rng)
         self.sweeps += 1
@@ -111,14 +130,13 @@ class Chain:
 
     def _move_species(self, likelihood: Likelihood, gaussian: _Gaussian, rng: Generator) -> None:
         species, size = self.theta.shape
-        root = np.linalg.cholesky(gaussian.covariance)
-        z = np.linalg.solve(root, (self.theta - gaussian.mean)[:, :, None])[:, :, 0]
+        z = gaussian.standardised(self.theta)
         squared = (z**2).sum(axis=1)
         step = np.exp(self.species_steps)
         width = np.sqrt((TAIL_FREEDOM + squared) / rng.chisquare(TAIL_FREEDOM + size, species))
         new_z = np.sqrt(1 - step**2)[:, None] * z + (step * width)[:, None] * rng.standard_normal(z.shape)
         new_squared = (new_z**2).sum(axis=1)
-        theta = gaussian.mean + times(root, new_z)
+        theta = gaussian.mean + times(gaussian.root, new_z)
         values = likelihood.at(theta, self.shared)
         gain = self._misfit_gain(theta, values) - (new_squared - squared) / 2
         tails = (TAIL_FREEDOM + size) / 2 * np.log((TAIL_FREEDOM + new_squared) / (TAIL_FREEDOM + squared))
@@ -154,6 +172,31 @@ class Chain:
         if rng.random() < chance:
             self.theta, self.values, self.effects = theta, values, self.effects + change
         self.effects_step = min(self.effects_step + float(self._tuned(chance)), 0.0)
+
+    def _move_spread(
+        self, likelihood: Likelihood, hierarchy: Hierarchy, gaussian: _Gaussian, share: float, rng: Generator
+    ) -> None:
+        """Stretch Σ along one of its own axes."""
+        species, size = self.theta.shape
+        variances, axes = np.linalg.eigh(self.covariance)
+        index, log_stretch = rng.integers(size), np.exp(self.spread_step) * rng.standard_normal()
+        old, new = variances[index], variances[index] * np.exp(2 * log_stretch)
+        along, others = np.outer(axes[:, index], axes[:, index]), np.delete(variances, index)
+        covariance = self.covariance + (new - old) * along
+        kin = gaussian.centres - hierarchy.traits @ self.effects
+        moved = _Gaussian.of(
+            gaussian.centres + np.expm1(log_stretch) * kin @ along, share * covariance, self.sketches
+        )
+        theta = moved.mean + times(moved.root, gaussian.standardised(self.theta))
+        values = likelihood.at(theta, self.shared)
+        gain = (values - self.values).sum() + moved.log_prior(theta) - gaussian.log_prior(self.theta)
+        # The inverse Wishart, the species' determinants, and the Jacobian of a step in a log eigenvalue.
+        gain += (1 / old - 1 / new) / 2 - (2 * size + hierarchy.extra_freedom + species - 1) * log_stretch
+        gain += np.log(np.abs((new - others) / (old - others))).sum()
+        chance = float(np.exp(min(gain, 0)))
+        if rng.random() < chance:
+            self.theta, self.values, self.covariance = theta, values, covariance
+        self.spread_step += float(self._tuned(chance))
 
     def _move_shared(self, likelihood: Likelihood, rng: Generator) -> None:
         """A random walk in one of them, by turns."""

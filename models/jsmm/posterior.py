@@ -24,6 +24,14 @@ class Posterior(NamedTuple):
         kept = np.linspace(0, count - 1, min(most or count, count)).round().astype(int)
         return Posterior(*(each.reshape(count, *each.shape[2:])[kept] for each in self))
 
+    def flat(self) -> Floats:
+        """[chain, draw, quantity]: Θ, Z, the shared parameters, ρ, and the upper triangle of Σ."""
+        rows, columns = np.triu_indices(self.covariance.shape[-1])
+        parts = (self.theta, self.effects, self.shared, self.rho, self.covariance[..., rows, columns])
+        return np.concatenate(
+            [each.reshape(*self.rho.shape, each.size // self.rho.size) for each in parts], axis=-1
+        )
+
     def each_draw(self) -> Iterator[tuple[Floats, Community]]:
         """Of pooled draws."""
         for theta, effects, covariance, rho in zip(*self[:4], strict=True):

@@ -1,0 +1,121 @@
+"""From a study of any kind to a saved version and its report."""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+from threadpoolctl import threadpool_limits
+
+from herdstream.offline.jobs.finish import Result, check_out, finish_fit
+from herdstream.offline.jobs.inputs import Provenance
+from herdstream.offline.jobs.report import Report
+from herdstream.offline.jsmm import reporting
+from herdstream.offline.jsmm.assemblage import assemble
+from herdstream.offline.jsmm.converging import Sampled, Saved, run_to_convergence
+from herdstream.offline.jsmm.estimates import Estimates, estimate, nested, predict
+from herdstream.offline.jsmm.settings import Settings, given
+from herdstream.offline.jsmm.study import Fit, Study
+from herdstream.records.store import Store
+from herdstream.streams.progress import OnProgress, no_progress
+
+log = logging.getLogger(__name__)
+
+KIND = "jsmm"
+RUNS_FOLDER = "runs"
+
+
+def fit_study(
+    study: Study,
+    settings: Settings,
+    provenance: Provenance,
+    *,
+    data: Path | str,
+    out: Path | str | None = None,
+    publish: bool = False,
+    on_progress: OnProgress = no_progress,
+) -> Result:
+    """The traits, the phylogeny and `settings` are added to the provenance here."""
+    check_out(out)
+    assemblage = assemble(study.likelihood.species, settings)
+    notes = [*study.notes, *assemblage.notes]
+    for note in notes:
+        log.info("%s", note)
+    saved = Saved(Store(data).root / RUNS_FOLDER, study, assemblage.hierarchy, settings)
+    report = Report("Joint species movement model")
+    # The matrices are small, so more threads would only wait for each other.
+    with threadpool_limits(1):
+        sampled = run_to_convergence(study, assemblage.hierarchy, settings, saved, on_progress)
+        fit = Fit(
+            assemblage,
+            sampled.posterior,
+            predict(assemblage, sampled.posterior, settings.seed),
+            settings.seed,
+        )
+        estimates = estimate(study, fit, sampled)
+        verdict = _verdict(sampled, estimates, settings)
+        if not sampled.converged:
+            log.warning("%s", verdict)
+        reporting.add_estimates(report, study, fit, estimates, [verdict, *notes])
+        findings = study.findings(fit, report)
+        reporting.add_sampling(report, estimates)
+    summary = _summary(study, fit, sampled, estimates) | {"notes": notes}
+    if not findings.arrays:
+        summary["refusal"] = f"a model of {study.model} cannot follow fixes"
+    provenance = provenance._replace(
+        sources=[*provenance.sources, *assemblage.sources], settings=provenance.settings | given(settings)
+    )
+    try:
+        return finish_fit(
+            KIND,
+            summary | findings.summary,
+            report,
+            provenance,
+            findings.arrays or {"theta": fit.posterior.theta.mean(axis=(0, 1))},
+            findings.held_out,
+            data=data,
+            out=out,
+            publish=publish,
+        )
+    finally:
+        if sampled.converged:
+            saved.remove()
+
+
+def _verdict(sampled: Sampled, estimates: Estimates, settings: Settings) -> str:
+    table = estimates.diagnostics
+    worst, fewest = table.iloc[table["rhat"].argmax()], table.iloc[table["ess_bulk"].argmin()]
+    run = f"{settings.chains} chains of {sampled.sweeps:,} sweeps"
+    if sampled.converged:
+        return (
+            f"{run} converged: R-hat is at most {worst['rhat']:.3f}, and every quantity has "
+            f"{fewest['ess_bulk']:,.0f} effective draws or more."
+        )
+    return (
+        f"{run} did NOT converge, so do not use these numbers: R-hat is {worst['rhat']:.3f} for "
+        f"{worst['quantity']}, and {fewest['quantity']} has {fewest['ess_bulk']:,.0f} effective draws. "
+        "The same command with a higher --max-sweeps goes on from here."
+    )
+
+
+def _summary(study: Study, fit: Fit, sampled: Sampled, estimates: Estimates) -> dict[str, Any]:
+    worst_rhat = estimates.diagnostics["rhat"].max()
+    return {
+        "model": study.model,
+        "converged": sampled.converged,
+        "max_rhat": worst_rhat,
+        "min_ess": estimates.diagnostics["ess_bulk"].min(),
+        "min_ess_tail": estimates.diagnostics["ess_tail"].min(),
+        "chains": len(fit.posterior.rho),
+        "sweeps": sampled.sweeps,
+        "parameters": list(study.likelihood.parameters),
+        "phylogeny": fit.assemblage.phylogeny,
+        "rho": estimates.rho,
+        "species": nested(estimates.species, "species"),
+        "predicted": nested(estimates.predicted, "species"),
+        "effects": nested(estimates.effects, "term"),
+        "contrasts": estimates.contrasts.to_dict("records"),
+        "shared": estimates.shared.set_index("parameter").to_dict("index"),
+        "score": f"{len(fit.species):,} species, R-hat {worst_rhat:.3f}",
+        "first_time": None,
+        "last_time": None,
+    }

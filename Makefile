@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Many tests wait for servers, so there are more processes than cores.
+TEST_PROCESSES ?= 3
 READY := .venv/.ready
 
 .PHONY: install demo test lint bench lock deploy
@@ -11,13 +13,14 @@ $(READY): requirements.lock pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --requirement requirements.lock
 	$(BIN)/python -m pip install --quiet --no-deps --no-build-isolation --editable .
+	$(BIN)/python -c "from herdstream.streams.warm_up import warm_up; warm_up()"
 	touch $@
 
 demo: $(READY)
 	$(BIN)/herdstream demo
 
 test: lint
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses $(TEST_PROCESSES) --dist loadfile
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -108,7 +108,7 @@ def tick(models):
     return messages.encode(messages.Tick(clock_us=now_us(), models=models))
 
 
-def send_in_real_time(log, frames, herd_ids, models, stopping):
+def send_in_real_time(log, frames, herd_ids, registry, stopping):
     """Returns how far the sending ever fell behind."""
     ticks, due_s, behind_s = round(FRAME_S / TICK_INTERVAL_S), time.monotonic(), 0.0
     for frame in frames:
@@ -121,7 +121,7 @@ def send_in_real_time(log, frames, herd_ids, models, stopping):
                 (each, messages.encode(msgspec.structs.replace(frame, herd_id=each, received_us=now_us())))
                 for each in herd_ids[first::ticks]
             )
-            log.broadcast(tick(models))
+            log.broadcast(tick(registry.active()))
     raise AssertionError("the data ran out")
 
 
@@ -168,7 +168,7 @@ def kill_and_time(cluster, log, models):
     print(f"  every partition within {CAUGHT_UP_S} s of the clock after {time.monotonic() - killed_s:.1f} s")
 
 
-def run(cluster, collars, workers):
+def run(cluster, collars, workers, disturb):
     models = train(cluster.folder)
     store = Store(cluster.data)
     engine, frames = one_herd(load_model(Registry(store), models["activity"]).model)
@@ -184,10 +184,10 @@ def run(cluster, collars, workers):
         cluster.workers = [cluster.spawn_worker() for _ in range(workers)]
         eventually(lambda: all(worker.is_ready() for worker in cluster.workers))
         started_s = time.monotonic()
-        sending = sender.submit(send_in_real_time, log, frames, herd_ids, models, stopping)
+        sending = sender.submit(send_in_real_time, log, frames, herd_ids, Registry(store), stopping)
         try:
             eventually(lambda: is_caught_up(log))
-            kill_and_time(cluster, log, models)
+            disturb(cluster, log, models)
         except BaseException:
             print(cluster.output(), file=sys.stderr)
             raise
@@ -201,8 +201,8 @@ def run(cluster, collars, workers):
         print(f"  the sender was at most {sending.result():.1f} s behind real time")
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
+def main(description, disturb):
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--collars", type=int, default=10_000)
     parser.add_argument("--workers", type=int, default=2, help="a lone one is started again, as `serve` does")
     given = parser.parse_args()
@@ -211,4 +211,8 @@ if __name__ == "__main__":
         closing(Cluster(Path(temporary), Path(temporary) / "data")) as processes,
     ):
         os.environ["HERDSTREAM_TOPIC_PREFIX"] = processes.topic_prefix
-        run(processes, given.collars, given.workers)
+        run(processes, given.collars, given.workers, disturb)
+
+
+if __name__ == "__main__":
+    main(__doc__, kill_and_time)

@@ -30,7 +30,7 @@ from herdstream.models.kernel import Bools, Floats, Floats32, Ints
 from herdstream.models.online_environment import HISTORY, fences, half_width_of
 from herdstream.models.units import DAY_US
 
-INNER_PARTS = 3
+INNER_PARTS = 4
 # Behaviour is used only if it follows the readings of the tuning periods by this many standard errors.
 EVIDENCE_T = 2.0
 
@@ -178,14 +178,17 @@ class Training:
         hours, hour = self._target.hours, self.behaviour.rows.hour
         inputs, settled = self._inputs(setting), settled_in(setting.sensors, self.behaviour.scores)
         signal, fold = np.full(len(self._values), np.nan), np.zeros(len(self._values), int)
+        # The other parts' mean is low where this one's is high. That would count against any model, so it is
+        # kept out of the signal. But it is a real error, and counts for the interval.
+        shift = np.zeros(len(self._values))
         for number, (left_out, values) in enumerate(self._folds):
             if (regressor := self._fit(setting, inputs, values, TUNING)) is not None:
-                rows = left_out[hour]
-                predictions = predict_known(regressor, inputs[rows])
-                signal[left_out] = herd_signal(hour[rows], len(signal), predictions, settled[rows]).values[
-                    left_out
-                ]
-                fold[left_out] = number
+                rows, offset = left_out[hour], np.nanmean(values) - self.plain.mean
+                found = herd_signal(
+                    hour[rows], len(signal), predict_known(regressor, inputs[rows]), settled[rows]
+                )
+                signal[left_out] = found.values[left_out] - offset / self.plain.sd
+                fold[left_out], shift[left_out] = number, offset
         # No estimate is smoothed with the signal of a model that was fitted to its own hour.
         apart = hours._replace(spell=hours.spell * len(self._folds) + fold)
         calibration, readings = self.plain, self._readings
@@ -194,7 +197,7 @@ class Training:
         ):
             calibration = self._calibrate(apart, signal)
         estimates = calibration.estimates(apart, signal)
-        errors = readings.value - estimates[readings.hour]
+        errors = readings.value - (estimates + shift)[readings.hour]
         errors = errors[~np.isnan(errors)]
         if len(errors) > HISTORY:
             errors = np.quantile(errors, np.linspace(0, 1, HISTORY))

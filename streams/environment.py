@@ -97,7 +97,9 @@ class Environment:
         for (hour_us, variable), values in due.items():
             value, features = sum(each / len(values) for each in values), self._features(hour_us)
             self.learner.learn(variable, value, features)
-            surprise = published and self.following.learn(published, variable, hour_us, value, features)
+            surprise = (
+                self.following.learn(published, variable, hour_us, value, features) if published else None
+            )
             if surprise is not None:
                 surprises[variable].append(surprise)
         self._remember(start_us, hour.conditions)

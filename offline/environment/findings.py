@@ -147,7 +147,7 @@ class Finding:
             "coverage": tested["reading"].between(tested["low"], tested["high"]).mean(),
             "readings": len(self.trial.target.readings.hour),
             "held_out_readings": len(tested),
-            "held_out": "each third in turn" if self.in_turn else "the last period",
+            "held_out": "in turn" if self.in_turn else "later",
             "method": setting.method,
             "sensors": setting.sensors,
             "partition": self.partition(setting.method),

@@ -143,6 +143,8 @@ def _by_moves(time_us: Ints, centres: Floats, named: pd.DataFrame) -> Visits | N
     )
     if len(moves_us) < MIN_MOVES:
         return None
+    # A reading from a time without positions can neither name a grazing nor contradict one.
+    named = named[np.isin(named["time_us"] // HOUR_US, time_us[placed] // HOUR_US)]
     read_us = named["time_us"].to_numpy()
     early, late = (np.searchsorted(moves_us, read_us + side * NEAR_H * HOUR_US, "right") for side in (-1, 1))
     clear = named["paddock"][early == late].groupby(early[early == late])

@@ -76,7 +76,7 @@ def read_hourly(
     hours = frame[_HOUR].drop_duplicates().merge(pd.concat(centres), "left", _HOUR)
     _add_paddocks(hours, resolver)
     place = _place(hours, resolver.roster.timezone)
-    hour = frame.groupby(_HOUR).ngroup().to_numpy()
+    hour = frame.groupby(_HOUR).ngroup().to_numpy(np.int64)
     wearer, wearers = pd.MultiIndex.from_frame(
         frame[["herd_id", "animal_id", "model"]].fillna("")
     ).factorize()
@@ -152,7 +152,8 @@ def _hourly_sums(readings: pa.Table, column: str) -> pd.DataFrame:
     )
     frame = _frame(readings, ["herd_id", "animal_id"])
     frame["value"] = pd.to_numeric(cells.to_pandas(), errors="coerce").astype(float)
-    return frame[np.isfinite(frame["value"])].groupby(_ROW)["value"].agg(["sum", "count"])
+    sums: pd.DataFrame = frame[np.isfinite(frame["value"])].groupby(_ROW)["value"].agg(["sum", "count"])
+    return sums
 
 
 def _means(parts: list[pd.DataFrame]) -> pd.DataFrame:

@@ -1,43 +1,38 @@
 """Fits a model of each variable to a farm's hours, and saves them as one version."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any
 
-import msgspec
 import numpy as np
 import pandas as pd
 
 from herdstream.models.environment_fitting import Behaviour
 from herdstream.models.environment_model import EnvironmentModel
 from herdstream.models.kernel import Floats
-from herdstream.models.online_environment import MAX_VARIABLES
+from herdstream.offline.environment import choices, targets
 from herdstream.offline.environment import held_out as held
-from herdstream.offline.environment import targets
 from herdstream.offline.environment.findings import Finding, Unfit
 from herdstream.offline.environment.grazings import Grazings, find_grazings, read_diary
 from herdstream.offline.environment.hourly import Hourly, Wanted, read_hourly
 from herdstream.offline.environment.reporting import write_up
 from herdstream.offline.jobs.finish import Folder, Result, check_out, finish_fit
-from herdstream.offline.jobs.inputs import Inputs, Source, Time, job_inputs
+from herdstream.offline.jobs.inputs import Source, Time, job_inputs
 from herdstream.offline.jobs.settings import from_site
 from herdstream.records.errors import InputError
 from herdstream.records.identity import Resolver
-from herdstream.records.observations import NO_HERD, READING_COLUMNS, SIMULATED_PREFIX
+from herdstream.records.observations import NO_HERD, SIMULATED_PREFIX
 from herdstream.records.read_options import ReadOptions
-from herdstream.records.registry import Arrays, Registry, Version
-from herdstream.records.roster import Roster
+from herdstream.records.registry import Arrays, Version
 from herdstream.records.side_tables import Table
 from herdstream.records.site import Site
-from herdstream.records.snapshot import ALL_TIME
-from herdstream.records.store import Store
 from herdstream.streams import importing
-from herdstream.streams.activity_model import LABEL_FREE, ActivityModel
-from herdstream.streams.export_other_columns import find_other_columns
 from herdstream.streams.exporting import span_between
-from herdstream.streams.live.loading import Published
 from herdstream.streams.progress import OnProgress, no_progress
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -74,26 +69,31 @@ def fit_environment(
     on_progress: OnProgress = no_progress,
 ) -> Result:
     check_out(out)
-    span, from_us = span_between(settings.start, settings.end), _held_out_from_us(settings.held_out_from)
+    span, from_us = (
+        span_between(settings.start, settings.end),
+        choices.held_out_from_us(settings.held_out_from),
+    )
     diary = None if settings.grazings is None else read_diary(settings.grazings, options)
     with job_inputs(tables, data, options, on_progress) as inputs:
-        roster, herds = _roster(inputs, options), _herds(inputs, options)
+        roster, herds = choices.roster_of(inputs, options), choices.herds_of(inputs, options)
         measurements = targets.read_measurements(inputs.snapshot)
         measurements = measurements[measurements["herd_id"].isin([*herds, NO_HERD])]
         measured = sorted(set(measurements["variable"]))
-        names = _names(inputs, settings.targets, measured, any(map(roster.milking_min.get, herds)))
+        names = choices.variables_of(
+            inputs, settings.targets, measured, any(map(roster.milking_min.get, herds))
+        )
         kept = [name for name in names if name not in (*measured, targets.MILKING)]
         wanted = Wanted(herds, span, kept, settings.with_axes, settings.seed)
-        hourly = read_hourly(inputs, wanted, Resolver(roster), _activity_model(data), on_progress)
+        hourly = read_hourly(inputs, wanted, Resolver(roster), choices.activity_model_of(data), on_progress)
         side_inputs = [] if settings.grazings is None else [Source.of(settings.grazings)]
         used = {each.name: getattr(settings, each.name) for each in fields(settings) if each.name != "seed"}
         provenance = inputs.provenance(used | {"herd": options.herd}, settings.seed, *side_inputs)
         if absent := [name for name in kept if name not in hourly.kept]:
             raise InputError(
-                f"--target: nothing holds numbers named {absent[0]!r}. {_choices(inputs, measured)}"
+                f"--target: nothing holds numbers named {absent[0]!r}. {choices.describe_targets(inputs, measured)}"
             )
 
-    measurements = measurements[measurements["variable"].isin(names)]
+    measurements, left_out = _without_slips(measurements[measurements["variable"].isin(names)])
     grazings = find_grazings(hourly.hours, measurements, diary)
     paddocks = {*roster.paddocks, *(() if diary is None else diary["paddock"])}
     behaviour = Behaviour.learnt_from(hourly.rows, np.ones(len(hourly.hours), bool))
@@ -117,7 +117,7 @@ def fit_environment(
             "no variable can be fitted. " + " ".join(f"{name}: {why}." for name, why in unfit.items())
         )
 
-    summary = _summary(hourly, findings, unfit)
+    summary = _summary(hourly, findings, unfit) | {"left_out": left_out}
     simulated = bool(hourly.hours["herd_id"].str.startswith(SIMULATED_PREFIX).any())
     return finish_fit(
         "environment",
@@ -142,71 +142,15 @@ def refit(data: Folder, site: Site, settings: dict[str, Any], publish: bool) -> 
     return fit_environment((), data, Settings(**scheduled), options, publish=publish)
 
 
-def _held_out_from_us(time: Time) -> int | None:
-    try:
-        return None if time is None else span_between(time, None).start_us
-    except InputError as error:
-        raise InputError(str(error).replace("--start", "--held-out-from")) from None
-
-
-def _roster(inputs: Inputs, options: ReadOptions) -> Roster:
-    roster = options.site.roster or inputs.snapshot.census.resolver.roster
-    return msgspec.structs.replace(roster, timezone=roster.timezone or options.timezone)
-
-
-def _herds(inputs: Inputs, options: ReadOptions) -> list[str]:
-    """From an archive, `--herd` chooses one. A simulated herd must not teach a model for real ones."""
-    herds = sorted(inputs.snapshot.census.filed_under())
-    if inputs.from_archive and options.herd is not None:
-        if options.herd not in herds:
-            raise InputError(
-                f"there is no herd {options.herd!r}. The herds are: {', '.join(herds) or 'none'}"
-            )
-        return [options.herd]
-    if not herds:
-        raise InputError(
-            "there are no collars' data to fit to. Give fixes or acceleration beside the measurements"
-        )
-    return [herd for herd in herds if not herd.startswith(SIMULATED_PREFIX)] or herds
-
-
-def _names(inputs: Inputs, asked: Sequence[str], measured: list[str], has_milking: bool) -> list[str]:
-    asked = [asked] if isinstance(asked, str) else asked
-    names = list(dict.fromkeys(asked or [*measured, *[targets.MILKING] * has_milking]))
-    if not names:
-        others = sorted(set(targets.read_measurements(inputs.snapshot)["herd_id"]))
-        raise InputError(
-            f"the measurements are of herd {others[0]!r}, which has no collars here. Name the collars' herd in "
-            "their column herd_id, or with --herd"
-            if others
-            else "there is nothing to estimate. Give a table of time, variable and value, milking times in the "
-            f"site file, or a column of the collars' rows with --target. {_choices(inputs, measured)}"
-        )
-    if targets.MILKING in names and targets.MILKING not in measured and not has_milking:
-        raise InputError(
-            f'{targets.MILKING} needs milking = ["05:30", "15:30"] under the herd in the site file'
-        )
-    if len(names) > MAX_VARIABLES:
-        raise InputError(
-            f"there are {len(names):,} variables, and the limit is {MAX_VARIABLES}. Choose with --target"
-        )
-    return names
-
-
-def _choices(inputs: Inputs, measured: list[str]) -> str:
-    names = set(measured)
-    for _, observations in inputs.snapshot.observations({"readings": ALL_TIME}, None):
-        table = observations["readings"]
-        names |= {name for name in READING_COLUMNS if table[name].null_count < len(table)}
-        names |= {name for name, kind in find_other_columns([table]).items() if kind == "double"}
-    return f"The data have: {', '.join(sorted(names)[:50]) or 'no such column'}"
-
-
-def _activity_model(data: Folder) -> ActivityModel:
-    """Files are classified as the stream that the model is for would classify them."""
-    if "://" not in str(data) and not Path(data, "models").is_dir():
-        return LABEL_FREE
-    return Published.of(Registry(Store(data))).activity
+def _without_slips(measurements: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+    rows = [row for _, own in measurements.groupby("variable") for row in own.index[targets.slips(own)]]
+    left_out = [
+        f"{variable} {value:g} at {pd.Timestamp(time_us, unit='us'):%Y-%m-%d %H:%M} UTC"
+        for variable, value, time_us in measurements.loc[rows, ["variable", "value", "time_us"]].to_numpy()
+    ]
+    if left_out:
+        log.warning("Left out as mistyped: %s.", "; ".join(left_out[:10]) + "; …" * (len(left_out) > 10))
+    return measurements.drop(rows), left_out
 
 
 def _unplaced(measured: pd.DataFrame, grazings: Grazings, paddocks: set[str]) -> str:

@@ -13,6 +13,7 @@ from herdstream.offline.environment import plots
 from herdstream.offline.environment.findings import Finding
 from herdstream.offline.environment.grazings import Grazings
 from herdstream.offline.environment.hourly import Hourly
+from herdstream.offline.environment.targets import MILKING
 from herdstream.offline.jobs.report import Report
 
 MAX_PLOTTED = 4
@@ -25,7 +26,6 @@ _SCORES = [
     "coverage",
     "held_out_readings",
     "held_out",
-    "method",
 ]
 
 
@@ -40,6 +40,13 @@ def write_up(
             else f"{name} is estimated from {' and '.join(plots.WORDS[each] for each in found['sensors'])} "
             f"by {plots.WORDS[found['method']]}, which explains {found['r2']:.0%} of the variation in "
             f"{found['held_out_readings']:,} held-out readings."
+        )
+    if summary["left_out"]:
+        report.text(f"Left out as mistyped: {'; '.join(summary['left_out'])}.")
+    if MILKING in summary["estimates"]:
+        report.text(
+            "Milking is at fixed times, so any daily rhythm predicts the time since it. That score is an upper "
+            "bound on milking's own effect."
         )
     scores = pd.DataFrame(
         {"variable": each.variable} | {name: summary["variables"][each.variable][name] for name in _SCORES}

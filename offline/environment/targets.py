@@ -7,7 +7,7 @@ import pandas as pd
 
 from herdstream.models.environment_fitting import Target
 from herdstream.models.environment_targets import NEAR_H, Readings, Stays
-from herdstream.models.kernel import Floats, Ints
+from herdstream.models.kernel import Bools, Floats, Ints
 from herdstream.models.online_environment import LARGEST_VALUE
 from herdstream.models.units import DAY_US, END_US, HOUR_US, MINUTE_US
 from herdstream.offline.environment.grazings import Grazings
@@ -25,6 +25,7 @@ MAX_REST_H = 240
 MAX_BLOCK_H = 21 * 24
 # A reading tests an hour of behaviour this near it.
 _TESTS_WITHIN_H = 2
+_SLIP_IQR, _MAX_SHARE_OF_SLIPS = 10, 0.01
 
 
 def read_measurements(snapshot: Snapshot) -> pd.DataFrame:
@@ -37,6 +38,14 @@ def read_measurements(snapshot: Snapshot) -> pd.DataFrame:
     frame = pd.concat(parts).fillna({"paddock": ""}).astype({"value": float})
     frame = frame[(frame["value"].abs() < LARGEST_VALUE) & (frame["time_us"] < END_US)]
     return frame.sort_values("time_us", kind="stable", ignore_index=True)
+
+
+def slips(measured: pd.DataFrame) -> Bools:
+    """The odd reading that lies so far out that it must be mistyped. One would decide a whole score."""
+    lower, upper = measured["value"].quantile([0.25, 0.75])
+    reach = _SLIP_IQR * (upper - lower)
+    far = ~measured["value"].between(lower - reach, upper + reach).to_numpy()
+    return far if reach > 0 and far.sum() <= max(1, _MAX_SHARE_OF_SLIPS * len(far)) else np.zeros_like(far)
 
 
 def measured_target(

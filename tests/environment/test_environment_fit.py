@@ -58,6 +58,10 @@ def test_one_reading_a_grazing_beats_carrying_it_forward(known_by, tmp_path, mon
             columns="herd_id"
         )
         options = {"site": site_with_outlines(tmp_path)}
+    if known_by == "moves":
+        readings = pd.concat(
+            [readings, rotation(150, 50, first_hour=450).readings(43).query("variable == 'biomass'")]
+        )
     if known_by == "diary":
         (tmp_path / "diary.csv").write_text(
             "Grazing diary\n" + farm.diary().rename(columns=str.upper).to_csv(sep=";", index=False)
@@ -95,10 +99,14 @@ def test_a_model_no_better_than_the_mean_is_not_published(tmp_path):
         )
 
 
-def test_a_large_herd_is_sampled_by_animal(tmp_path, monkeypatch):
+def test_a_large_herd_is_sampled_by_animal_and_a_mistyped_reading_is_left_out(tmp_path, monkeypatch):
     monkeypatch.setattr(hourly, "MAX_ROWS", 300)
     farm = rotation(96, 24, animals=6)
-    fit = herdstream.fit_environment([farm.bursts, farm.readings(2)], tmp_path, targets=["biomass"])
+    readings = farm.readings(2)
+    slip = readings[40:41].assign(value=25_000)
+    fit = herdstream.fit_environment([farm.bursts, readings, slip], tmp_path, targets=["biomass"])
+    assert fit["left_out"] == ["biomass 25000 at 2024-05-04 08:00 UTC"]
+    assert fit["variables"]["biomass"]["rmse"] < 500
     assert (fit["hours"], fit["animal_hours"], len(fit.tables["animals"])) == (96, 288, 3)
 
 

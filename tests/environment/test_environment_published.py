@@ -99,18 +99,19 @@ def test_an_hour_without_the_models_sensor_falls_back_on_the_online_learner(data
 
 
 def test_a_worse_version_is_refused_on_the_same_readings(data):
-    noisy = FARM.bursts.assign(
-        acc_x=FARM.bursts.acc_x * np.random.default_rng(0).lognormal(0, 0.35, 864).repeat(64)
-    )
     herdstream.fit_environment([FARM.bursts, FARM.readings(2)], data, targets=["biomass"])
     registry = Registry(Store(data))
     held_out = registry.held_out("environment-2")
     assert held_out_loss(registry.load("environment-1"), held_out).mean() == pytest.approx(
         held_out["loss"].mean(), rel=0.4
     )
+    one_cow = earlier(FARM.bursts).query("animal_id == 'cow0'")
     with pytest.raises(herdstream.InputError, match="worse than environment-1"):
         herdstream.fit_environment(
-            [earlier(noisy), earlier(FARM.readings(2))], data, targets=["biomass"], publish=True
+            [one_cow, earlier(FARM.readings(2))],
+            data,
+            targets=["biomass"],
+            publish=True,
         )
 
 

@@ -93,10 +93,12 @@ class Environment:
             self.centres[start_us] = hour.conditions["lon"], hour.conditions["lat"]
         variables, due = self._take_due(start_us, resolver)
         surprises: defaultdict[str, list[float]] = defaultdict(list)
+        newest: dict[str, float] = {}
         # Values from one hour are one measurement. Learnt one by one, each would give the next away.
         for (hour_us, variable), values in due.items():
             value, features = sum(each / len(values) for each in values), self._features(hour_us)
             self.learner.learn(variable, value, features)
+            newest[variable] = value
             surprise = (
                 self.following.learn(published, variable, hour_us, value, features) if published else None
             )
@@ -113,12 +115,11 @@ class Environment:
         estimates = self.following.estimates(published, hour, output, features) if published else {}
         for variable in sorted(variables | estimates.keys()):
             estimate = estimates.get(variable) or self.learner.estimate(variable, features)
-            row = (
-                {"variable": variable}
-                | estimate._asdict()
-                | {"surprise": fmean(surprises[variable] or [math.nan])}
-            )
-            output.add_herd_row("environment", start_us, row)
+            learnt = {
+                "surprise": fmean(surprises[variable] or [math.nan]),
+                "measured": newest.get(variable, math.nan),
+            }
+            output.add_herd_row("environment", start_us, {"variable": variable} | estimate._asdict() | learnt)
 
     def _take_due(
         self, start_us: int, resolver: Resolver

@@ -76,7 +76,7 @@ def read_hourly(
     hours = frame[_HOUR].drop_duplicates().merge(pd.concat(centres), "left", _HOUR)
     _add_paddocks(hours, resolver)
     place = _place(hours, resolver.roster.timezone)
-    hour = frame.groupby(_HOUR).ngroup().to_numpy(np.int64)
+    hour = frame.groupby(_HOUR).ngroup().to_numpy()
     wearer, wearers = pd.MultiIndex.from_frame(
         frame[["herd_id", "animal_id", "model"]].fillna("")
     ).factorize()
@@ -84,7 +84,12 @@ def read_hourly(
     is_day = place.is_day(*(hours[name].to_numpy() for name in ("time_us", "lon", "lat")))
     values = frame[list(names)].to_numpy(np.float32)
     rows = AnimalHours(
-        names, values, list(map(Wearer._make, wearers)), wearer.astype(np.int64), hour, is_day[hour]
+        names,
+        values,
+        list(map(Wearer._make, wearers)),
+        wearer.astype(np.int64),
+        hour.astype(np.int64),
+        is_day[hour],
     )
     return Hourly(hours, rows, {name: means for name in sums if len(means := _means(sums[name]))}, place)
 

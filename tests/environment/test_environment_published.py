@@ -58,6 +58,7 @@ def test_files_processed_afterwards_get_the_estimates_that_a_live_engine_gives(d
     assert set(stored.model[stored.variable == "wind"]) == {"none", "mean"}
     assert error(biomass(data)).std() < 0.7 * FARM.truth.biomass.std()
     assert biomass(data).surprise.count() == 18
+    assert biomass(data).measured.dropna().tolist() == readings.query("variable == 'biomass'").value.tolist()
     assert 0.4 < biomass(data).surprise.mean() < 1.3
 
     engine, outputs, models = HerdEngine("herd"), [], Published.of(Registry(Store(data)))

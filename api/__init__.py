@@ -5,6 +5,7 @@ from herdstream.correlating import correlate
 from herdstream.environment import fit_environment
 from herdstream.exports import export
 from herdstream.functions import inspect, process, recompute, send, serve, worker
+from herdstream.jsmm import fit_jsmm
 from herdstream.notifying import notify
 from herdstream.records.errors import HerdstreamError, InputError
 from herdstream.refitting import refit
@@ -24,6 +25,7 @@ __all__ = [
     "export",
     "fit_activity",
     "fit_environment",
+    "fit_jsmm",
     "fit_steps",
     "inspect",
     "list_models",

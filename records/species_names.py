@@ -19,7 +19,7 @@ NAMES_LISTED = 10
 
 
 def name_key(name: str) -> str:
-    """The same for `Bos_taurus`, `bos  taurus`, `Bos.taurus`, `Bos taurus (L., 1758)` and `Bos_taurus_ott490099`."""
+    """The same for `Bos_taurus`, `bos  taurus`, `Bos taurus (L., 1758)` and `Bos_taurus_ott490099`."""
     words = re.findall(r"[^\W_]+", re.sub(r"\(.*?\)", " ", unicodedata.normalize("NFKC", name).casefold()))
     return " ".join(word for word in words if not re.fullmatch(r"ott\d+", word)) or name
 

@@ -29,7 +29,7 @@ class Forecast:
         return cls(kernel, theta, totals, cells, np.einsum("pd,dc->pc", 1 / totals, odds) / len(theta))
 
     def log_chance(self, length: Floats, habitat: Ints) -> Floats:
-        """Of one cell for each place, or of many from a single place."""
+        """Of one cell for each place."""
         each = self.kernel.log_odds(self.theta, length, habitat) - np.log(self.totals)
         return np.asarray(logsumexp(each, axis=1) - np.log(len(self.theta)))
 
@@ -45,6 +45,13 @@ class Forecast:
         held = (cells * chances).cumsum(axis=1)
         last = np.arange(len(held)), (held >= share).argmax(axis=1)
         return cells.cumsum(axis=1)[last] - (held[last] - share) / chances[last], chances[last]
+
+    def reach(self, share: float) -> Floats:
+        """How far that area extends into each habitat [place, habitat], in cell widths. −1 is not at all."""
+        distances, least = self.kernel.landscape.distances, self.smallest_area(share)[1]
+        rarity = -np.log(np.maximum(self.chances / least[:, None], 1e-300))
+        found = [np.interp(1e-9, each, distances, left=-1) for each in rarity.reshape(-1, len(distances))]
+        return np.reshape(found, (len(least), -1))
 
     def radius(self, share: float) -> Floats:
         """The distance, in cell widths, within which this share of steps end."""

@@ -37,6 +37,10 @@ class Landscape(ABC):
     def locate(self, xy: Floats) -> tuple[Floats, Ints]:
         """The places of points, and their habitats or OUTSIDE."""
 
+    def centres(self, places: Floats) -> Floats:
+        """In x and y."""
+        return places * self.cell_width
+
     @abstractmethod
     def profiles(self, places: Floats, *, precise: bool = False) -> NDArray[np.floating[Any]]:
         """[place, habitat, distance]. A precise one can hold negative shares, and so serves for sums alone."""
@@ -149,6 +153,9 @@ class HabitatMap(Landscape):
         column, row = np.where(inside[:, None], places, 0).astype(np.int64).T
         habitat = self.habitat[row, column].astype(np.int64)
         return places, np.where(inside & (habitat != NO_HABITAT), habitat, OUTSIDE)
+
+    def centres(self, places: Floats) -> Floats:
+        return self.corner + (places + 0.5) * self.cell_width
 
     def profiles(self, places: Floats, *, precise: bool = False) -> NDArray[np.float32]:
         found = np.zeros((len(places), self.habitats, len(self.distances)), np.float32)

@@ -1,0 +1,147 @@
+"""The command that fits a joint species movement model."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any, Unpack
+
+from typer import Argument, Option
+
+from herdstream import jsmm
+from herdstream.cli.console import progress_bars
+from herdstream.cli.options import DATA, Data, Json, Out, Publish, Seed
+from herdstream.cli.reading_options import reads_tables
+from herdstream.records.errors import InputError
+from herdstream.records.read_options import Reading
+
+TRACKS, SPECIES, CHAINS = "Tracks", "Species", "Chains"
+SPECIES_LISTED = 15
+
+
+def _option(panel: str, metavar: str | None, text: str, *flags: str) -> Any:
+    return Option(*flags, metavar=metavar, help=text, rich_help_panel=panel)
+
+
+@reads_tables
+def command(
+    files: Annotated[
+        list[Path] | None, Argument(help="Tracks through cells, or tables of fixes. With none, the archive.")
+    ] = None,
+    cells: Annotated[Path | None, _option(TRACKS, "FILE", "A table of cell, x, y and habitat.")] = None,
+    habitat: Annotated[Path | None, _option(TRACKS, "FILE", "A GeoTIFF of habitat classes.")] = None,
+    classes: Annotated[
+        list[str] | None, _option(TRACKS, "CODE=NAME", "Name a class of it. Repeat it for each.", "--class")
+    ] = None,
+    baseline: Annotated[
+        str | None, _option(TRACKS, "HABITAT", "The one that others are compared with.")
+    ] = None,
+    every: Annotated[
+        str | None, _option(TRACKS, "TIME", "The time step, as 4h. Else the shortest that suits all.")
+    ] = None,
+    only_herd: Annotated[str | None, _option(TRACKS, "HERD", "Only this herd.")] = None,
+    start: Annotated[str | None, _option(TRACKS, "TIME", "From this time.")] = None,
+    end: Annotated[str | None, _option(TRACKS, "TIME", "Until this time.")] = None,
+    traits: Annotated[Path | None, _option(SPECIES, "FILE", "A table with a row for each species.")] = None,
+    phylogeny: Annotated[
+        Path | None, _option(SPECIES, "FILE", "Newick, a correlation matrix, taxonomy columns, or none.")
+    ] = None,
+    trait: Annotated[
+        list[str] | None, _option(SPECIES, "COLUMN", "Only this trait. Repeat it for each.")
+    ] = None,
+    log_trait: Annotated[
+        list[str] | None, _option(SPECIES, "COLUMN", "Take its logarithm, or none. Else that of masses.")
+    ] = None,
+    raw_traits: Annotated[
+        bool, _option(SPECIES, None, "Do not centre traits, as in the paper.", "--raw-traits")
+    ] = False,
+    predict: Annotated[
+        list[str] | None, _option(SPECIES, "SPECIES", "One with no tracks. Else all the others with traits.")
+    ] = None,
+    chains: Annotated[int, _option(CHAINS, "N", "How many.")] = 4,
+    max_sweeps: Annotated[int, _option(CHAINS, "N", "Give up after this many of each.")] = 100_000,
+    max_rhat: Annotated[float, _option(CHAINS, "X", "Run until every R-hat is below this.")] = 1.01,
+    min_ess: Annotated[float, _option(CHAINS, "N", "And every effective sample size is this.")] = 400,
+    data: Data = DATA,
+    out: Out = None,
+    publish: Publish = False,
+    seed: Seed = 0,
+    as_json: Json = False,
+    **reading: Unpack[Reading],
+) -> None:
+    """Find how species move, and how that follows from their traits and kinship."""
+    with progress_bars(transient=True) as on_progress:
+        fitted = jsmm.fit_jsmm(
+            files or [],
+            data,
+            cells=cells,
+            habitat=habitat,
+            classes=_named_codes(classes or []),
+            baseline=baseline,
+            every=every,
+            only_herd=only_herd,
+            start=start,
+            end=end,
+            traits=traits,
+            phylogeny=phylogeny,
+            use_traits=trait or (),
+            log_traits=log_trait,
+            raw_traits=raw_traits,
+            predict=predict or (),
+            chains=chains,
+            max_sweeps=max_sweeps,
+            max_rhat=max_rhat,
+            min_ess=min_ess,
+            out=out,
+            publish=publish,
+            seed=seed,
+            on_progress=on_progress,
+            **reading,
+        )
+    print(json.dumps(fitted, indent=2) if as_json else _describe(fitted))
+
+
+def _named_codes(options: list[str]) -> dict[str, str]:
+    pairs = [pair.partition("=") for option in options for pair in option.split(",")]
+    for code, equals, name in pairs:
+        if not (code.strip() and name.strip()):
+            raise InputError(f"--class: write a code and a name, as 3=forest, not {code + equals + name!r}")
+    return {code.strip(): name for code, _, name in pairs}
+
+
+def _table(title: str, rows: dict[str, Any], parameters: list[str]) -> list[str]:
+    cells = [[title, *parameters]]
+    for name, row in list(rows.items())[:SPECIES_LISTED]:
+        cells.append(
+            [name, *("{mean:.2f} ({low:.2f} to {high:.2f})".format(**row[each]) for each in parameters)]
+        )
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+    more = len(rows) - SPECIES_LISTED
+    return ["", *lines, *[f"and {more:,} more, which --json and --out give"] * (more > 0)] if rows else []
+
+
+def _describe(fit: dict[str, Any]) -> str:
+    verdict = "converged" if fit["converged"] else "did NOT converge"
+    lines = [
+        f"{len(fit['species']):,} species. {fit['chains']} chains of {fit['sweeps']:,} sweeps {verdict}: R-hat is up "
+        f"to {fit['max_rhat'] or float('inf'):.3f}, with {fit['min_ess'] or 0:,.0f} effective draws or more.",
+        "These are posterior means with 95% intervals.",
+    ]
+    for title, key in (("Effect", "effects"), ("Species", "species"), ("Predicted", "predicted")):
+        lines += _table(title, fit[key], fit["parameters"])
+    lines.append("")
+    if fit["phylogeny"]:
+        lines.append(
+            "Phylogenetic signal: ρ is {mean:.2f}, and P(ρ > 0) is {p_positive:.2f}.".format(**fit["rho"])
+        )
+    checks = fit.get("checks", {}) | fit.get("trait_checks", {})
+    if misfits := [name for name, check in checks.items() if not check["fits"]]:
+        lines.append(f"Simulations from the model do not reproduce: {'; '.join(misfits)}.")
+    can_publish = fit["converged"] and not fit.get("refusal")
+    state = (
+        "published"
+        if fit["published"]
+        else "saved" + "; --publish makes a model the active one" * can_publish
+    )
+    lines.append(f"{fit['version']} is {state}.")
+    lines += ["It learnt from simulated animals, and is used on simulated herds alone."] * fit["simulated"]
+    return "\n".join(lines)

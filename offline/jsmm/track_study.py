@@ -1,0 +1,192 @@
+"""The redistribution kernel as a study: its likelihood, its map, and the model that the stream runs."""
+
+import hashlib
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import logsumexp
+
+from herdstream.models.jsmm.landscapes import OUTSIDE, CellTable, HabitatMap
+from herdstream.models.jsmm.likelihood import Likelihood
+from herdstream.models.jsmm.redistribution import Moves, StepLikelihood
+from herdstream.models.kernel import Ints
+from herdstream.models.units import SECOND_US
+from herdstream.offline.jobs.report import COLOURS, Report, as_label
+from herdstream.offline.jsmm.habitats import Habitats
+from herdstream.offline.jsmm.study import Findings, Fit, Study
+from herdstream.offline.jsmm.track_checks import add_track_checks
+from herdstream.offline.jsmm.tracks import Tracked
+from herdstream.records.errors import InputError
+from herdstream.records.registry import Arrays
+from herdstream.records.species_names import some
+from herdstream.streams.live.jsmm import BASES, HECTARE_M2, JointFollower, Recipe
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+MOST_CELL_VISITS = 500_000_000
+STREAM_DRAWS, HELD_OUT_DRAWS, HELD_OUT_STEPS = 128, 500, 4000
+MOST_STEPS_DRAWN = 3000
+HABITAT_COLOURS = ("#e4e4e4", "#f2e394", "#a5cfa0", "#b5d3ee", "#d9bfa4", "#d5c2e0", "#f2bfb8", "#9fc9c4")
+
+
+@dataclass(frozen=True)
+class _Placed:
+    tracked: Tracked
+    habitats: Habitats
+    # Which of the tracked steps lie on the map, and those steps.
+    rows: Ints
+    moves: Moves
+
+    @property
+    def steps(self) -> Ints:
+        return np.bincount(self.moves.species, minlength=len(self.tracked.names))
+
+    def findings(self, fit: Fit, report: Report) -> Findings:
+        tracked, habitats = self.tracked, self.habitats
+        summary: dict[str, Any] = {
+            "steps": len(self.rows),
+            "steps_by_species": dict(zip(fit.species, self.steps, strict=True)),
+        }
+        if not habitats.landscape.is_uniform:
+            summary |= {"baseline": habitats.names[0], "cell_width": habitats.landscape.cell_width}
+        report.section("The landscape")
+        report.figure("map", self._draw_map, "The steps of the species that has most.", size_in=(7, 6))
+        summary |= add_track_checks(report, fit, habitats, self.moves)
+        if tracked.rule is None:
+            return Findings(
+                summary | {"refusal": "its tracks have no times, so it has no time step to follow fixes by"}
+            )
+        held_out = self._held_out(fit, tracked.rule.every_us)
+        summary |= {
+            "every_s": tracked.rule.every_us / SECOND_US,
+            "log_loss": held_out["loss"].mean(),
+            "score": f"{len(fit.species):,} species, log loss {held_out['loss'].mean():.3f}",
+            "first_time": pd.Timestamp(tracked.end_us.min() - tracked.rule.every_us, unit="us", tz="UTC"),
+            "last_time": pd.Timestamp(tracked.end_us.max(), unit="us", tz="UTC"),
+        }
+        fitted = fit.posterior.pooled(STREAM_DRAWS).theta
+        predicted = fit.predicted[np.linspace(0, len(fit.predicted) - 1, len(fitted)).astype(int)]
+        names = (*fit.species, *fit.assemblage.untracked)
+        has_tracks = np.r_[self.steps > 0, np.zeros(len(names) - len(fit.species), bool)]
+        bases = tuple(BASES.index("tracks" if each else "traits") for each in has_tracks)
+        recipe = Recipe(tracked.rule, habitats.plane.crs, habitats.kernel.cell_size, names, bases)
+        follower = JointFollower(
+            recipe, habitats.kernel, np.concatenate([fitted, predicted], axis=1).swapaxes(0, 1)
+        )
+        return Findings(summary, follower.to_arrays(), held_out)
+
+    def _held_out(self, fit: Fit, every_us: int) -> Arrays:
+        """Each species' newest steps, each left out of the fit by truncated importance sampling."""
+        tracked, kernel, theta = (
+            self.tracked,
+            self.habitats.kernel,
+            fit.posterior.pooled(HELD_OUT_DRAWS).theta,
+        )
+        rows, loss = [], []
+        for species in np.flatnonzero(self.steps):
+            own = np.flatnonzero(self.moves.species == species)
+            newest = np.argsort(-tracked.end_us[self.rows[own]], kind="stable")
+            own = np.sort(own[newest[: HELD_OUT_STEPS // len(fit.species)]])
+            log_chances = kernel.log_chances(theta[:, species], self.moves.take(own))
+            ceiling = logsumexp(-log_chances, axis=1, keepdims=True) - np.log(len(theta)) / 2
+            log_weights = np.minimum(-log_chances, ceiling)
+            loss.append(logsumexp(log_weights, axis=1) - logsumexp(log_weights + log_chances, axis=1))
+            rows.append(self.rows[own])
+        cases = np.concatenate(rows)
+        return {
+            "case": tracked.case[cases],
+            "loss": np.concatenate(loss) + np.log(kernel.landscape.cell_width**2 / HECTARE_M2),
+            "trained": np.delete(tracked.case, cases),
+            "species": np.array(tracked.names)[tracked.species[cases]],
+            "start": tracked.start[cases],
+            "end": tracked.end[cases],
+            "planar": np.array(tracked.planar),
+            "every_us": np.array(every_us),
+        }
+
+    def _draw_map(self, figure: "Figure") -> None:
+        from matplotlib.collections import LineCollection
+        from matplotlib.colors import ListedColormap
+        from matplotlib.patches import Patch
+
+        axes, land, species = figure.subplots(), self.habitats.landscape, self.steps.argmax()
+        moves = self.moves.take(np.flatnonzero(self.moves.species == species)[:MOST_STEPS_DRAWN])
+        lines = land.centres(np.stack([moves.start, moves.end], axis=1))
+        low, high = lines.min(axis=(0, 1)), lines.max(axis=(0, 1))
+        margin = 0.1 * max(high - low) + 5 * land.cell_width
+        low, high = low - margin, high + margin
+        if isinstance(land, CellTable):
+            low, high = land.xy.min(axis=0) - land.cell_width / 2, land.xy.max(axis=0) + land.cell_width / 2
+        if isinstance(land, CellTable | HabitatMap):
+            colours = [HABITAT_COLOURS[each % len(HABITAT_COLOURS)] for each in range(land.habitats)]
+            points = np.stack(np.meshgrid(*np.linspace(low, high, 600).T), axis=2)
+            habitat = np.ma.masked_equal(land.locate(points.reshape(-1, 2))[1].reshape(600, 600), OUTSIDE)
+            extent = (low[0], high[0], low[1], high[1])
+            style: dict[str, Any] = {"vmin": -0.5, "vmax": land.habitats - 0.5, "interpolation": "nearest"}
+            axes.imshow(habitat, ListedColormap(colours), origin="lower", extent=extent, **style)
+            keys = [
+                Patch(color=colour, label=as_label(name))
+                for colour, name in zip(colours, self.habitats.names, strict=True)
+            ]
+            figure.legend(handles=keys, loc="outside right upper")
+        track_colours = [COLOURS[each % 7] for each in (~moves.continues).cumsum()]
+        axes.add_collection(
+            LineCollection(list(lines), colors=track_colours, linewidths=1.4 if len(lines) < 300 else 0.5)
+        )
+        axes.scatter(*lines[~moves.continues, 0].T, s=8, color="black", zorder=3)
+        axes.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]), aspect="equal", xlabel="x", ylabel="y")
+        axes.set_title(as_label(self.tracked.names[species]))
+
+
+def track_study(tracked: Tracked, habitats: Habitats, baseline: str | None) -> Study:
+    start_xy, end_xy = (habitats.plane.from_lon_lat(each) for each in (tracked.start, tracked.end))
+    habitats = habitats.with_baseline(baseline, habitats.landscape.locate(end_xy)[1])
+    land = habitats.landscape
+    (start, left), (end, reached) = land.locate(start_xy), land.locate(end_xy)
+    rows = np.flatnonzero((left != OUTSIDE) & (reached != OUTSIDE))
+    if not len(rows):
+        raise InputError("no step starts and ends on the landscape. Are both in the same coordinates?")
+    moves = Moves(tracked.species, start, end, reached, tracked.continues).take(rows)
+    if isinstance(land, CellTable) and len(rows) * len(land.xy) > MOST_CELL_VISITS:
+        raise InputError(
+            f"{len(rows):,} steps are too many for a table of {len(land.xy):,} cells: use --habitat"
+        )
+    placed = _Placed(tracked, habitats, rows, moves)
+    steps = StepLikelihood(habitats.kernel, moves, len(tracked.names))
+    digest = hashlib.sha256(repr(habitats.kernel.cell_size).encode())
+    for array in (*moves, *land.to_arrays().values()):
+        digest.update(array.tobytes())
+    labels = [
+        f"log α ({habitats.unit})",
+        *(f"affinity for {name} over {habitats.names[0]}" for name in habitats.names[1:]),
+    ]
+    return Study(
+        Likelihood(tracked.names, habitats.parameters, steps, steps.start()),
+        "redistribution",
+        digest.hexdigest(),
+        {"steps": placed.steps},
+        dict(zip(habitats.parameters, labels, strict=True)),
+        placed.findings,
+        [*tracked.notes, *habitats.notes, *_notes(placed)],
+    )
+
+
+def _notes(placed: _Placed) -> list[str]:
+    names, moves, habitats, notes = np.array(placed.tracked.names), placed.moves, placed.habitats, []
+    if lost := len(placed.tracked.species) - len(placed.rows):
+        notes.append(
+            f"{lost:,} of {len(placed.tracked.species):,} steps start or end off the landscape, and are left out."
+        )
+    if idle := names[placed.steps == 0].tolist():
+        notes.append(f"These have no steps, so their parameters come from the other species: {some(idle)}.")
+    stays = np.bincount(moves.species, moves.length == 0, len(names))
+    if still := names[(stays > 0.8 * placed.steps) & (placed.steps >= 10)].tolist():
+        notes.append(
+            f"Over 80% of the steps of {some(still)} stay in their cell. Finer cells or longer steps would say more."
+        )
+    if unused := np.delete(habitats.names, moves.habitat).tolist():
+        notes.append(f"No step ends in {some(unused)}, so the data bound the affinity on one side only.")
+    return notes

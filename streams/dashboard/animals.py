@@ -14,7 +14,7 @@ from herdstream.streams.dashboard.hour_grid import (
     whole_periods,
 )
 from herdstream.streams.dashboard.measures import hourly_measures
-from herdstream.streams.dashboard.positions import last_fixes
+from herdstream.streams.dashboard.positions import last_fix_time_us, last_fixes
 from herdstream.streams.dashboard.replies import (
     AnimalReply,
     AnimalsReply,
@@ -93,6 +93,11 @@ def animal_page(view: View, herd_id: str, animal_id: str, days: float, end_us: i
     check_animal(view, herd_id, animal_id)
     (number,) = view.numbers(herd_id, [animal_id])
     asked = page_span(view, herd_id, days, end_us)
+    last_fix_us = last_fix_time_us(view, herd_id, animal_id, asked.end_us)
+    # Of an animal that has been silent all that while, its last days are what there is to see.
+    if end_us is None and last_fix_us is not None and last_fix_us < asked.start_us:
+        is_silent = not HourGrid(view, herd_id, whole_periods(asked, 1, view.timezone)).has_data[number].any()
+        asked = page_span(view, herd_id, days, last_fix_us + 1) if is_silent else asked
     last_days = whole_periods(Span(asked.end_us - 2 * DAY_US, asked.end_us), 1, view.timezone)
     period_h = period_for(
         max(
@@ -103,7 +108,7 @@ def animal_page(view: View, herd_id: str, animal_id: str, days: float, end_us: i
     shown = whole_periods(asked, period_h, view.timezone)
     grid = HourGrid(view, herd_id, Span(shown.start_us - BASELINE_DAYS * DAY_US, shown.end_us))
     members = [each for each in view.members(herd_id) if each.animal_id == animal_id]
-    last_heard_us = heard_us(view, herd_id, grid)[number]
+    last_heard_us = max(grid.last_heard_us[number], last_fix_us or 0)
     return {
         "herd_id": herd_id,
         "animal_id": animal_id,

@@ -15,7 +15,7 @@ from herdstream.streams.dashboard.hour_grid import HourGrid
 from herdstream.streams.dashboard.replies import CollarEntry, DeadLetter, HerdHealth, as_time
 from herdstream.streams.dashboard.view import View, values
 
-DAYS = 7
+DAYS, CADENCE_DAYS = 7, 3
 LISTED = 100
 # A collar is listed once it is this many of the herd's usual gaps, of an hour at least, behind the herd.
 SILENT_GAPS = 3
@@ -29,7 +29,7 @@ def herd_health(view: View, herd_id: str, share: float) -> HerdHealth:
     names = sorted(members)
     numbers = view.numbers(herd_id, names)
     span = Span(ceil_to(end_us, HOUR_US) - DAYS * DAY_US, ceil_to(end_us, HOUR_US))
-    grid = HourGrid(view, herd_id, span)
+    grid = HourGrid(view, herd_id, Span(span.end_us - CADENCE_DAYS * DAY_US, span.end_us))
     read_us, percent, volts = _newest_readings(view, herd_id, span, numbers, share)
     last_us = np.maximum(heard_us(view, herd_id, grid, share)[numbers], read_us)
     silent_after_us = SILENT_GAPS * grid.usual_gap_h * HOUR_US

@@ -27,7 +27,7 @@ class HourGrid:
 
     def __init__(self, view: View, herd_id: str, span: Span) -> None:
         self.span, self.hours = span, (span.end_us - span.start_us) // HOUR_US
-        self._parts = [rows for _, rows in view.parts("hourly", herd_id, span)]
+        self._parts = view.hours(herd_id, span)
         self.animals = len(view.names(herd_id))
         self._cells = [self.cells(values(rows, "animal_id"), arrays.times_us(rows)) for rows in self._parts]
         self.columns = {name for rows in self._parts for name in rows.column_names}

@@ -28,6 +28,10 @@ class Fixes(NamedTuple):
     def take(self, rows: Ints) -> "Fixes":
         return Fixes(self.animal[rows], self.time_us[rows], self.positions[rows], self.planar)
 
+    def with_more(self, more: "Fixes") -> "Fixes":
+        animal, time_us, positions = (np.concatenate([self[place], more[place]]) for place in range(3))
+        return Fixes(animal, time_us, positions, self.planar)
+
     def coordinates(self, axis: int) -> list[float | None]:
         return as_numbers(self.positions[:, axis], 1 if self.planar else 6)
 
@@ -72,11 +76,25 @@ def last_fixes(view: View, herd_id: str, until_us: int, share: float = 1.0) -> F
         if not len(found.animal):
             found = more
         elif more.planar == found.planar:
-            found = Fixes(*map(np.concatenate, zip(found[:3], more[:3], strict=True)), found.planar)  # type: ignore[call-arg]
+            found = found.with_more(more)
         found = found.take(_last_of_each(found.animal, found.time_us))
         if len(found.animal) and np.isin(wanted, found.animal).all() and found.time_us.min() >= rest_until_us:
             break
     return found
+
+
+def last_fix_time_us(view: View, herd_id: str, animal_id: str, until_us: int) -> int | None:
+    (number,) = view.numbers(herd_id, [animal_id])
+    heard = view.latest(herd_id)
+    if heard and (fix := heard.fixes.get(animal_id)) and fix.time_us < until_us:
+        return fix.time_us
+    found_us = BEGINNING_US
+    for rest_until_us, rows in view.newest("fixes", herd_id, Span(BEGINNING_US, until_us)):
+        own = good_fixes(rows.filter(values(rows, "animal_id") == number))
+        found_us = max(found_us, int(arrays.times_us(own).max())) if len(own) else found_us
+        if found_us > rest_until_us:
+            break
+    return found_us if found_us > BEGINNING_US else None
 
 
 def herd_positions(view: View, herd_id: str, at_us: int | None, share: float) -> HerdPositions:
@@ -88,9 +106,10 @@ def herd_positions(view: View, herd_id: str, at_us: int | None, share: float) ->
     gone = {each.animal_id for each in view.members(herd_id)}.difference(
         each.animal_id for each in view.members(herd_id, until_us - 1)
     )
-    fixes = fixes.take(np.flatnonzero(~np.isin(fixes.animal, view.numbers(herd_id, list(gone)))))
     names = view.names(herd_id)
-    animal_ids = [names[number] for number in fixes.animal.tolist()]
+    rows = {names[number]: row for row, number in enumerate(fixes.animal.tolist())}
+    animal_ids = sorted(rows.keys() - gone)
+    fixes = fixes.take(np.array([rows[animal_id] for animal_id in animal_ids], np.int64))
     activity: list[str | None] = [None] * len(animal_ids)
     if at_us is None and (heard := view.latest(herd_id)):
         for place, (animal_id, time_us) in enumerate(zip(animal_ids, fixes.time_us.tolist(), strict=True)):
@@ -139,11 +158,18 @@ def herd_tracks(view: View, herd_id: str, span: Span, animal_id: str | None, sha
     numbers, starts = np.unique(fixes.animal, return_index=True)
     time_s, x, y = as_seconds(fixes.time_us), fixes.coordinates(0), fixes.coordinates(1)
     names = view.names(herd_id)
-    return [
-        {"herd_id": herd_id, "animal_id": names[number], "planar": fixes.planar}
-        | {"time_s": time_s[start:end], "x": x[start:end], "y": y[start:end]}  # type: ignore[misc]
-        for number, start, end in zip(numbers, starts, [*starts[1:], len(time_s)], strict=True)
+    tracks = [
+        Track(
+            herd_id=herd_id,
+            animal_id=names[number],
+            planar=fixes.planar,
+            time_s=time_s[rows],
+            x=x[rows],
+            y=y[rows],
+        )
+        for number, rows in zip(numbers, map(slice, starts, [*starts[1:], None]), strict=True)
     ]
+    return sorted(tracks, key=lambda track: track["animal_id"])
 
 
 def step_s(view: View, herd_id: str, extent: Span) -> int | None:

@@ -1,6 +1,8 @@
 """The routes that the pages read. Ids are in the query, since they may hold any character."""
 
+import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any
 
@@ -9,7 +11,7 @@ from anyio import CapacityLimiter, to_thread
 from fastapi import FastAPI, Query, Request, Response
 
 from herdstream.models.units import HOUR_US
-from herdstream.records.errors import InputError
+from herdstream.records.errors import HerdstreamError, InputError
 from herdstream.records.model_kinds import FOLLOWER_KINDS
 from herdstream.records.observations import SIMULATED_PREFIX
 from herdstream.records.registry import Registry
@@ -18,11 +20,11 @@ from herdstream.records.site_alerts import Alerts
 from herdstream.records.site_dashboard import Dashboard
 from herdstream.records.snapshot import Span
 from herdstream.streams.dashboard import replies
-from herdstream.streams.dashboard.animals import animal_list, animal_page, check_animal
+from herdstream.streams.dashboard.animals import animal_list, animal_page, check_animal, page_span
 from herdstream.streams.dashboard.files import packed_reply
 from herdstream.streams.dashboard.health import dead_letters, herd_health
 from herdstream.streams.dashboard.herds import herd_page
-from herdstream.streams.dashboard.positions import herd_positions, herd_tracks, step_s
+from herdstream.streams.dashboard.positions import herd_positions, herd_tracks, last_fix_time_us, step_s
 from herdstream.streams.dashboard.stored import Stored
 from herdstream.streams.dashboard.view import View
 from herdstream.streams.gate import READERS, grant_of, open_to
@@ -33,6 +35,7 @@ from herdstream.streams.log import now_us
 # Queries have threads of their own, so that many open pages cannot hold up ingest.
 QUERIES_AT_ONCE = 4
 MAX_HERDS_AT_ONCE = 200
+READ_AHEAD_AFTER_S = 2.0
 
 Herd = Annotated[str, Query(description="The herd's id.")]
 Herds = Annotated[
@@ -48,6 +51,19 @@ class Queries:
     def __init__(self, ingest: Ingest) -> None:
         self._ingest, self._stored = ingest, Stored(ingest.store)
         self._threads = CapacityLimiter(QUERIES_AT_ONCE)
+        self._reading_ahead: asyncio.Task[None] | None = None
+
+    def read_ahead(self) -> None:
+        """Once somebody has opened the dashboard, fetch the hours that its pages will want, newest first."""
+        self._reading_ahead = self._reading_ahead or asyncio.create_task(self._read_ahead())
+
+    async def _read_ahead(self) -> None:
+        await asyncio.sleep(READ_AHEAD_AFTER_S)
+        # A page that needs a damaged file will say so.
+        with suppress(HerdstreamError, OSError):
+            for path in await to_thread.run_sync(self._stored.recent_hourly_files):
+                if self._stored.has_room:
+                    await to_thread.run_sync(self._stored.hourly_file, path, limiter=self._threads)
 
     def view(self, request: Request) -> View:
         options = self._ingest.options
@@ -83,6 +99,7 @@ def add_site_routes(app: FastAPI, ingest: Ingest, queries: Queries) -> None:
     @open_to(*READERS)
     async def site(request: Request) -> Response:
         """The token's rights and herds, and the site's time zone."""
+        queries.read_ahead()
         return await queries.answer(request, lambda view: _site(view, ingest.options.site.dashboard))
 
     @app.get("/v1/paddocks", response_model=replies.FeatureCollection)
@@ -113,20 +130,8 @@ def add_site_routes(app: FastAPI, ingest: Ingest, queries: Queries) -> None:
         end: Time = None,
     ) -> Response:
         """Thinned tracks over some hours. Those of large herds with fast collars are cut to their newest part."""
-
-        def query(view: View) -> replies.TracksReply:
-            found = []
-            for herd_id, share in _several(view, herd):
-                if animal is not None:
-                    check_animal(view, herd_id, animal)
-                if extent := view.extent(herd_id):
-                    end_us = microseconds(end) + 1 if end else extent.end_us
-                    found += herd_tracks(
-                        view, herd_id, Span(end_us - round(hours * HOUR_US), end_us), animal, share
-                    )
-            return {"tracks": found}
-
-        return await queries.answer(request, query)
+        end_us = end and microseconds(end) + 1
+        return await queries.answer(request, lambda view: _tracks(view, herd, animal, hours, end_us))
 
     @app.get("/v1/layers/{kind}", response_model=replies.FeatureCollection)
     @open_to(*READERS)
@@ -224,6 +229,22 @@ def _paddocks(view: View) -> replies.FeatureCollection:
         for name, geometry in (roster.paddocks | roster.zones).items()
     ]
     return {"type": "FeatureCollection", "features": features}
+
+
+def _tracks(
+    view: View, herds: list[str], animal_id: str | None, hours: float, end_us: int | None
+) -> replies.TracksReply:
+    found = []
+    for herd_id, share in _several(view, herds):
+        until_us = end_us or page_span(view, herd_id, 1, None).end_us
+        if animal_id is not None:
+            check_animal(view, herd_id, animal_id)
+            # Where a silent animal was last is what its searchers want.
+            until_us = 1 + (last_fix_time_us(view, herd_id, animal_id, until_us) or until_us - 1)
+        found += herd_tracks(
+            view, herd_id, Span(until_us - round(hours * HOUR_US), until_us), animal_id, share
+        )
+    return {"tracks": found}
 
 
 def _layer(view: View, herd_id: str, kind: str) -> dict[str, Any]:

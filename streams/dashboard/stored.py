@@ -3,26 +3,31 @@
 import threading
 from collections import defaultdict
 from functools import cached_property
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from cachetools import LRUCache
+import pyarrow.parquet as pq
+from cachetools import LRUCache, cachedmethod
 
 from herdstream.models.kernel import Ints
-from herdstream.models.units import END_US
+from herdstream.models.units import DAY_US, END_US
 from herdstream.records import arrays
+from herdstream.records.errors import HerdstreamError
 from herdstream.records.merging import Piece
 from herdstream.records.observations import READING_COLUMNS
-from herdstream.records.results import INDEX_COLUMNS, MEASURE_COLUMNS
+from herdstream.records.results import INDEX_COLUMNS, MEASURE_COLUMNS, result
 from herdstream.records.snapshot import ALL_TIME, Snapshot, Span
 from herdstream.records.store import Store
 
-CACHE_BYTES = 256 * 2**20
+CACHE_BYTES = 400 * 2**20
 # Even a table of one row holds buffers and objects for each column.
 _OVERHEAD_BYTES = 8192
 SHARE = "share_"
+# The longest page, and its baseline.
+RECENT_US = 38 * DAY_US
 
 # Besides `time` and `animal_id`. The windows of `activity` are not among them: pages never read those.
 COLUMNS = {
@@ -37,6 +42,8 @@ COLUMNS = {
     "environment": {"variable", "estimate", "low", "high", "model", "measurements"},
     "dead_letters": {"kind", "reason"},
 }
+
+ByHerd = dict[str, pa.Table]
 
 
 class Member(NamedTuple):
@@ -103,10 +110,10 @@ class Stored:
         self.store = store
         self._snapshot: SharedSnapshot | None = None
         self._numberings: dict[str, Numbering] = {}
-        self._rows: LRUCache[object, pa.Table] = LRUCache(
-            CACHE_BYTES, lambda rows: rows.nbytes + _OVERHEAD_BYTES
-        )
-        self._refreshing, self._caching = threading.Lock(), threading.Lock()
+        self._refreshing, self._numbering = threading.Lock(), threading.Lock()
+        self._rows: LRUCache[object, ByHerd] = LRUCache(CACHE_BYTES, _size_bytes)
+        # A thread that wants what another is loading waits for it.
+        self._loading = threading.Condition()
 
     def snapshot(self) -> SharedSnapshot:
         with self._refreshing:
@@ -115,35 +122,75 @@ class Stored:
             return self._snapshot
 
     def numbering(self, herd_id: str) -> Numbering:
-        with self._caching:
+        with self._numbering:
             return self._numberings.setdefault(herd_id, Numbering())
+
+    @property
+    def has_room(self) -> bool:
+        return self._rows.currsize < 0.7 * CACHE_BYTES
+
+    def recent_hourly_files(self) -> list[str]:
+        snapshot = self.snapshot()
+        newest_us = max((piece.group.last_us for piece in snapshot.pieces(result("herd_hourly"))), default=0)
+        pieces = snapshot.pieces(result("hourly"), span=Span(newest_us - RECENT_US))
+        return list(
+            dict.fromkeys(piece.path for piece in sorted(pieces, key=lambda each: -each.group.last_us))
+        )
 
     def rows(self, snapshot: Snapshot, table: str, piece: Piece) -> pa.Table:
         """A piece's standing rows. `animal_id` holds places in the herd's numbering."""
-        key = piece.path, piece.index_in_file, *snapshot.hidden_spans(piece)
-        with self._caching:
-            rows = self._rows.get(key)
-        if rows is None:
-            rows = self._load(snapshot, table, piece)
-            with self._caching:
-                self._rows[key] = rows
-        return rows
+        return self._piece(snapshot, table, piece)[piece.group.herd_id]
 
-    def _load(self, snapshot: Snapshot, table: str, piece: Piece) -> pa.Table:
-        wanted = COLUMNS[table] | {"time", "animal_id"}
-        rows = snapshot.load(piece, columns=lambda name: name in wanted or name.startswith(SHARE))
-        if rows is None or not len(rows):
-            return pa.table({})
+    @cachedmethod(
+        attrgetter("_rows"),
+        key=lambda _, snapshot, table, piece: (
+            piece.path,
+            piece.index_in_file,
+            *snapshot.hidden_spans(piece),
+        ),
+        condition=attrgetter("_loading"),
+    )
+    def _piece(self, snapshot: Snapshot, table: str, piece: Piece) -> ByHerd:
+        rows = snapshot.load(piece, columns=(COLUMNS[table] | {"time", "animal_id"}).__contains__)
+        return {piece.group.herd_id: self._slim(piece.group.herd_id, rows) if rows else pa.table({})}
+
+    @cachedmethod(attrgetter("_rows"), condition=attrgetter("_loading"))
+    def hourly_file(self, path: str) -> ByHerd:
+        """All its rows, also those that a revision hides.
+
+        The table has up to 600 columns, so opening a file costs more than reading a few of them for every herd.
+        """
+        wanted = COLUMNS["hourly"] | {"time", "animal_id", "herd_id"}
+        try:
+            source = self.store.blobs.open(path)
+            with pq.ParquetFile(
+                source, pre_buffer=not self.store.is_folder, page_checksum_verification=True
+            ) as file:
+                names = [
+                    name for name in file.metadata.schema.names if name in wanted or name.startswith(SHARE)
+                ]
+                rows = file.read(names, use_threads=False)
+        except (OSError, pa.ArrowException) as error:
+            raise HerdstreamError(f"{self.store.address}/{path} is missing or damaged: {error}") from None
+        return {
+            herd_id: self._slim(herd_id, tables["hourly"].drop_columns("herd_id"))
+            for herd_id, tables in arrays.by_herd({"hourly": rows}).items()
+        }
+
+    def _slim(self, herd_id: str, rows: pa.Table) -> pa.Table:
         columns = {
-            name: arrays.single(rows[name])
-            for name in rows.column_names
-            if rows[name].null_count < len(rows) or name in ("time", "estimate")
+            name: arrays.single(column.cast(pa.float32()) if name in READING_COLUMNS else column)
+            for name, column in zip(rows.column_names, rows.columns, strict=True)
+            if column.null_count < len(rows) or name in ("time", "estimate")
         }
         if (ids := columns.get("animal_id")) is not None:
             ids = ids.dictionary_encode()
-            numbers = self.numbering(piece.group.herd_id).numbers(ids.dictionary)
-            columns["animal_id"] = numbers[ids.indices.to_numpy()]
+            columns["animal_id"] = self.numbering(herd_id).numbers(ids.dictionary)[ids.indices.to_numpy()]
         return pa.table(columns)
+
+
+def _size_bytes(herds: ByHerd) -> int:
+    return sum(int(rows.nbytes) + _OVERHEAD_BYTES for rows in herds.values())
 
 
 def is_timed(piece: Piece) -> bool:

@@ -1,6 +1,7 @@
 """What one request may see. Every query of the dashboard reads through this."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import Any
 
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 from herdstream.models.kernel import Ints
 from herdstream.models.units import BEGINNING_US, END_US, HOUR_US, SECOND_US
 from herdstream.records import arrays
+from herdstream.records.commits import Stale
 from herdstream.records.errors import InputError
 from herdstream.records.merging import Piece, standing_rows
 from herdstream.records.observations import NO_HERD
@@ -23,6 +25,7 @@ from herdstream.streams.viewing import VEILED_TABLES, check_herds, shown_span, v
 
 # Of tables with a row for each observation, a request reads the newest rows up to these limits.
 MAX_ROWS, MAX_PIECES = 1_500_000, 400
+FILES_AT_ONCE = 2
 
 
 class View:
@@ -127,21 +130,38 @@ class View:
         return self.snapshot.pieces(result(table), herd_id, shown_span(table, span, self.grant, self.now_us))
 
     def _rows(self, table: str, piece: Piece, span: Span) -> pa.Table:
-        rows = self._stored.rows(self.snapshot, table, piece)
-        span = shown_span(table, span, self.grant, self.now_us)
-        if len(rows) and not (span.start_us <= piece.group.first_us and piece.group.last_us < span.end_us):
-            time_us = arrays.times_us(rows)
-            rows = rows.filter((time_us >= span.start_us) & (time_us < span.end_us))
-        return veiled(rows, table, self.grant.coarse_m) if len(rows) and self.grant.is_veiled else rows
+        return self._shown(table, self._stored.rows(self.snapshot, table, piece), span)
 
-    def parts(self, table: str, herd_id: str, span: Span) -> list[tuple[Piece, pa.Table]]:
-        """All of a summary's rows in a span. Of two rows with one key, the later part's stands."""
-        pieces = sorted(self._pieces(table, herd_id, span), key=lambda piece: piece[:2])
-        return [(piece, rows) for piece in pieces if len(rows := self._rows(table, piece, span))]
+    def _shown(self, table: str, rows: pa.Table, span: Span, hidden: Iterable[Stale] = ()) -> pa.Table:
+        if not len(rows):
+            return rows
+        span, time_us = shown_span(table, span, self.grant, self.now_us), arrays.times_us(rows)
+        wanted = (time_us >= span.start_us) & (time_us < span.end_us)
+        for each in hidden:
+            wanted &= (time_us < each.start_us) | (time_us >= each.end_us)
+        rows = rows if wanted.all() else rows.filter(wanted)
+        return veiled(rows, table, self.grant.coarse_m) if self.grant.is_veiled else rows
+
+    def hours(self, herd_id: str, span: Span) -> list[pa.Table]:
+        """The parts of `hourly` in a span. Of two rows for one animal and hour, the later part's stands."""
+        pieces = sorted(self._pieces("hourly", herd_id, span), key=lambda piece: piece[:2])
+        hidden: dict[str, set[Stale]] = {
+            piece.path: set() for piece in pieces if not self._is_replaced(piece)
+        }
+        for piece in (each for each in pieces if each.path in hidden):
+            hidden[piece.path].update(self.snapshot.hidden_spans(piece))
+        with ThreadPoolExecutor(FILES_AT_ONCE) as threads:
+            files = list(threads.map(self._stored.hourly_file, hidden))
+        parts = (
+            self._shown("hourly", file[herd_id], span, spans)
+            for file, spans in zip(files, hidden.values(), strict=True)
+        )
+        return [rows for rows in parts if len(rows)]
 
     def table(self, table: str, herd_id: str, span: Span) -> pa.Table | None:
         """A table of the herd as a whole, in time order."""
-        parts = self.parts(table, herd_id, span)
+        pieces = sorted(self._pieces(table, herd_id, span), key=lambda piece: piece[:2])
+        parts = [(piece, rows) for piece in pieces if len(rows := self._rows(table, piece, span))]
         return standing_rows(table, parts) if parts else None
 
     def newest(

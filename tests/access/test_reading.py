@@ -1,19 +1,28 @@
 """Exports over HTTP: the same as the command's, within the token's herds, grid and delay."""
 
 import io
+import json
 import threading
+import time
 
 import httpx
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyproj
 import pytest
 
 import herdstream
+from herdstream.records.commits import FORMAT, Commit
+from herdstream.records.draft import Draft
+from herdstream.records.model_kinds import FOLLOWER_KINDS
+from herdstream.records.results import RESULTS, result
+from herdstream.records.store import Store
 from herdstream.streams import export_formats
 from herdstream.streams.export_routes import CHUNK_BYTES, EXPORTS_AT_ONCE
 from herdstream.streams.exporting import TABLES
 from herdstream.streams.viewing import VEILED_TABLES, snap_to_grid
+from support.incidents import alert_row, commit_alerts
 from support.service import eventually
 from support.tables import START, at, shaking, wandering
 from support.web import serving
@@ -46,6 +55,19 @@ def web(tmp_path_factory):
     plane = pd.DataFrame({"herd_id": "plane", "animal_id": "p", "time": at([0]), "x": -12.5, "y": 2345.6})
     doubtful = north[0][:1].assign(animal_id="doubtful", hdop=50.0)
     herdstream.process([*north, *south, plane, doubtful], data)
+    store, draft = Store(data), Draft(Store(data))
+    for herd_id in ("north", "south"):
+        commit_alerts(store, alert_row("down", "a0", herd=herd_id))
+        for kind in FOLLOWER_KINDS:
+            row = {
+                "animal_id": "a0",
+                "time": START,
+                "herd_id": herd_id,
+                "model": f"{kind}-1",
+                "surprise": 1.0,
+            }
+            draft.add(result(kind), herd_id, pa.Table.from_pylist([row], RESULTS[kind].schema))
+    draft.commit(Commit(FORMAT), 0)
     with serving(data) as web:
         yield web
 
@@ -183,3 +205,82 @@ def test_a_reader_who_leaves_frees_the_place(web, monkeypatch):
         reply.close()
     assert [reply.status_code for reply in replies] == [200] * EXPORTS_AT_ONCE + [429]
     eventually(lambda: web.ask("GET", "/v1/export/fixes?format=parquet", web.admin).status_code == 200)
+
+
+PAGES = ("positions", "tracks?hours=2", "herd", "animals", "animal?animal=a0", "data-health")
+
+
+def page(web, name, token, herd_id):
+    path, _, query = name.partition("?")
+    reply = web.ask("GET", f"/v1/{path}?{query}&herd={herd_id}", token)
+    assert reply.status_code == 200, reply.text
+    return reply.text
+
+
+@pytest.mark.parametrize("name", PAGES)
+def test_no_page_lets_a_coarse_viewer_tell_the_twins_apart(web, name):
+    def twins(token):
+        replies = (page(web, name, token, herd_id).replace(herd_id, "twin") for herd_id in ("north", "south"))
+        return list(map(json.loads, replies))
+
+    north, south = twins(web.token("viewer", coarse_m=GRID_M))
+    exact_north, exact_south = twins(web.admin)
+    assert exact_north != exact_south
+    if name == "herd":
+        assert set(north["measures"]["values"]) == {
+            "animals",
+            "polarisation",
+            "elongation",
+            "tilt",
+            "directedness",
+        }
+        assert (north["budget"], north["environment"]) == (south["budget"], south["environment"])
+        assert not north["environment"][0]["measured"]["time_s"]
+    elif name == "animals":
+        assert set(north["measures"]) == {"grazing"} < set(exact_north["measures"])
+    elif name == "data-health":
+        assert north["herds"][0]["fix_flags"] == {} != exact_north["herds"][0]["fix_flags"]
+    else:
+        assert north == south
+
+
+def test_a_coarse_viewers_map_is_on_the_grid_also_when_live(web):
+    token = web.token("viewer", coarse_m=GRID_M)
+    web.ask(
+        "POST",
+        "/v1/observations",
+        web.admin,
+        json=[{"herd_id": "live", "animal_id": "l", "time": time.time() - 1, "lon": 15.0, "lat": -22.0}],
+    )
+    eventually(lambda: "live" in web.ingest.log.latest.herds())
+    centre = [round(each[0], 6) for each in snap_to_grid(np.array([15.0]), np.array([-22.0]), GRID_M)]
+    for herd_id in ("north", "live"):
+        (found,) = json.loads(page(web, "positions", token, herd_id))["herds"]
+        assert {*zip(found["x"], found["y"], strict=True)} == {tuple(centre)}
+    assert web.ask("GET", "/v1/layers/steps?herd=north", token).status_code == 403
+    delayed = web.token("viewer", delay="1h")
+    web.flush()
+    assert json.loads(page(web, "positions", delayed, "live"))["herds"][0]["x"] == []
+
+
+@pytest.mark.parametrize(
+    "name", [*PAGES, "site", "positions?time=2030-01-01T00:00Z", "herd?end=2030-01-01T00:00Z"]
+)
+def test_no_page_tells_a_delayed_viewer_of_a_later_time(web, name, monkeypatch):
+    def times_s(value, key=""):
+        if isinstance(value, dict | list):
+            pairs = value.items() if isinstance(value, dict) else ((key, each) for each in value)
+            return [time_s for key, each in pairs for time_s in times_s(each, key)]
+        if value and key in ("time_s", "heard_s"):
+            return [value]
+        return (
+            [pd.Timestamp(value).timestamp()]
+            if value and key in ("heard", "last", "end", "regime_changes")
+            else []
+        )
+
+    cut_s = START.timestamp() + 5400
+    monkeypatch.setattr("herdstream.streams.dashboard.routes.now_us", lambda: int(cut_s + 86_400) * 10**6)
+    delayed, plain = (web.token("viewer", herd="north", **limits) for limits in ({"delay": "1d"}, {}))
+    newest_s = [max(times_s(json.loads(page(web, name, token, "north")))) for token in (delayed, plain)]
+    assert cut_s - 60 <= newest_s[0] <= cut_s < newest_s[1]

@@ -11,7 +11,12 @@ from starlette.staticfiles import StaticFiles
 
 import herdstream
 from herdstream.records import messages
+from herdstream.records.labels import add_label
+from herdstream.streams.gate import PAGE_HEADER
 from herdstream.streams.grants import ROLES
+from herdstream.streams.log import now_us
+from support import ROOT
+from support.incidents import alert_row, commit_alerts
 from support.service import eventually
 from support.tables import as_rows, observations_of, wandering
 from support.uplinks import EUI, chirpstack, things_stack
@@ -20,7 +25,18 @@ from support.web import serving
 SITE = f'[herds.south]\nanimals = ["a0"]\n[[deployments]]\ndevice = "{EUI}"\nanimal = "a0"\n'
 FIXES = wandering(1, [0, 1]).assign(herd_id="south")
 POSITION = {"latitude": -22.0, "longitude": 15.0}
-WRITERS, READERS = ("ingest", "admin"), ("viewer", "admin")
+WRITERS, READERS, STAFF = ("ingest", "admin"), ("viewer", "staff", "admin"), ("staff", "admin")
+MEASUREMENT = {"herd_id": "south", "variable": "biomass_kg_ha", "value": 2000}
+LABEL = {
+    "herd_id": "south",
+    "animal_id": "a0",
+    "start": "2024-05-01T08:00",
+    "end": "2024-05-01T08:05",
+    "activity": "grazing",
+}
+
+MANUAL = (ROOT / "docs/api.md").read_text()
+SUCCESS = (200, 201, 204, 303)
 
 
 class Use(NamedTuple):
@@ -31,6 +47,9 @@ class Use(NamedTuple):
     body: bytes | str = b""
     # It tells nothing of any herd and changes none, so another herd's token may use it.
     harmless: bool = False
+    # What a token that may use it gets, where that is no success. And what another herd's token gets.
+    status: int | None = None
+    foreign_status: int = 403
 
 
 USES = {
@@ -42,11 +61,40 @@ USES = {
     "POST /v1/chirpstack": Use(WRITERS, body=json.dumps(chirpstack(POSITION))),
     "POST /v1/tts": Use(WRITERS, body=json.dumps(things_stack(POSITION))),
     "POST /v1/frames": Use(WRITERS, body=next(messages.pack("south", observations_of(FIXES), 0))),
-    "POST /v1/files": Use(WRITERS, "name=a.csv", FIXES.to_csv(index=False)),
+    "POST /v1/files": Use((*WRITERS, "staff"), "name=a.csv", FIXES.to_csv(index=False)),
     "POST /v1/flush": Use(WRITERS, harmless=True),
     "GET /v1/tokens": Use(("admin",)),
     "POST /v1/tokens": Use(("admin",), body='{"name": "new", "role": "viewer"}'),
     "DELETE /v1/tokens/{name}": Use(("admin",)),
+    "GET /": Use(READERS, harmless=True),
+    "GET /static/{name:path}": Use(READERS, harmless=True),
+    "GET /openapi.json": Use(ROLES, harmless=True),
+    "POST /signout": Use(READERS, harmless=True),
+    "GET /v1/site": Use(READERS, harmless=True),
+    "GET /v1/paddocks": Use(READERS, harmless=True),
+    **{
+        f"GET /v1/{path}": Use(READERS, "herd=south&animal=a0")
+        for path in (
+            "positions",
+            "tracks",
+            "layers/{kind}",
+            "herd",
+            "animals",
+            "animal",
+            "data-health",
+            "incidents",
+        )
+    },
+    "POST /v1/measurements": Use(STAFF, body=json.dumps(MEASUREMENT)),
+    "GET /v1/labels": Use(STAFF, harmless=True),
+    "POST /v1/labels": Use(STAFF, body=json.dumps(LABEL)),
+    "DELETE /v1/labels/{label_id}": Use(STAFF, foreign_status=404),
+    "GET /v1/incidents/{incident_id}": Use(READERS),
+    "POST /v1/incidents/{incident_id}/acknowledge": Use(STAFF),
+    "POST /v1/incidents/{incident_id}/resolve": Use(STAFF),
+    "GET /v1/models": Use(READERS, harmless=True),
+    "POST /v1/models/{version}/publish": Use(("admin",), status=400),
+    "POST /v1/models/{kind}/rollback": Use(("admin",), status=400),
 }
 
 
@@ -58,12 +106,22 @@ def web(tmp_path_factory):
     with serving(folder / "data", folder / "site.toml") as web:
         web.routes = {f"{method} {route.path}" for route in web.app.routes for method in route.methods}
         web.token("viewer", "spare")
+        commit_alerts(web.ingest.store, alert_row("down", "a0", now_us(), herd="south"))
+        (web.incident,) = eventually(lambda: web.ask("GET", "/v1/incidents", web.admin).json()["incidents"])
         yield web
 
 
 def use(web, route, token):
     method, path = route.split()
-    path = path.format(table="fixes", name="spare")
+    label_id = "label_id" in path and add_label(web.ingest.store, "a0", 0, 10**7, "resting")
+    path = path.replace("{name:path}", "main.js").format(
+        table="fixes",
+        name="spare",
+        kind="steps",
+        version="none",
+        label_id=label_id,
+        incident_id=web.incident["id"],
+    )
     return web.ask(method, f"{path}?{USES[route].query}", token, content=USES[route].body)
 
 
@@ -82,18 +140,19 @@ def test_a_route_takes_only_its_own_tokens(web, route):
         allowed = role in USES[route].roles
         if role != "metrics":
             reply = use(web, route, web.token(role, herd="north"))
-            assert reply.status_code in ((200, 303) if allowed and USES[route].harmless else (403,)), role
-            assert "south" not in reply.text and "partitions" not in reply.text
-        assert use(web, route, web.token(role)).status_code in (
-            (200, 201, 204, 303) if allowed else (403,)
-        ), role
+            expected = SUCCESS if USES[route].harmless else [USES[route].foreign_status]
+            assert reply.status_code in (expected if allowed else [403]), role
+            assert "south" not in reply.text and '"partitions":[' not in reply.text
+        expected = [USES[route].status] if USES[route].status else SUCCESS
+        assert use(web, route, web.token(role)).status_code in (expected if allowed else [403]), role
 
 
 @pytest.mark.parametrize(
-    "route", [route for route, each in USES.items() if each.roles in (WRITERS, READERS) and not each.harmless]
+    "route",
+    [route for route, each in USES.items() if {"ingest", "staff"} & {*each.roles} and not each.harmless],
 )
 def test_the_herds_own_token_is_taken(web, route):
-    assert use(web, route, web.token(USES[route].roles[0], herd=["east", "south"])).status_code == 200
+    assert use(web, route, web.token(USES[route].roles[0], herd=["east", "south"])).status_code in SUCCESS
 
 
 def test_a_route_that_does_not_say_who_may_use_it_is_closed(web, tmp_path):
@@ -104,9 +163,9 @@ def test_a_route_that_does_not_say_who_may_use_it_is_closed(web, tmp_path):
     web.app.include_router(router)
     web.app.get("/new")(lambda: "secret")
     web.app.add_route("/plain", lambda _: PlainTextResponse("secret"))
-    web.app.mount("/static", StaticFiles(directory=tmp_path))
+    web.app.mount("/mounted", StaticFiles(directory=tmp_path))
     try:
-        for path in ("/included", "/new", "/plain", "/static/file"):
+        for path in ("/included", "/new", "/plain", "/mounted/file"):
             for method in ("GET", "HEAD"):
                 assert [web.ask(method, path, token).status_code for token in (None, web.admin)] == [401, 403]
     finally:
@@ -122,6 +181,35 @@ def test_the_cookie_of_a_sign_in_reads_until_its_token_is_revoked(web):
     herdstream.revoke_token("browser", web.data)
     assert web.client.get("/v1/export/fixes").status_code == 401
     assert web.ask("GET", f"/v1/export/fixes?token={web.admin}", None).status_code == 401
+
+
+def test_the_cookie_writes_only_from_the_dashboards_own_pages(web):
+    def status(headers, path="/v1/measurements", role="admin"):
+        web.ask("GET", f"/signin?token={web.token(role)}", None)
+        return web.client.post(path, json=MEASUREMENT, headers=headers).status_code
+
+    page = {PAGE_HEADER: "1"}
+    assert [status(page), status(page | {"Sec-Fetch-Site": "same-origin"})] == [200, 200]
+    assert [status({}), status({"Sec-Fetch-Site": "same-origin"})] == [401, 401]
+    assert [status(page | {"Sec-Fetch-Site": site}) for site in ("same-site", "cross-site")] == [401, 401]
+    assert [status(page, "/v1/tokens"), status(page, role="viewer")] == [401, 403]
+    asking = {"Origin": "http://localhost:1", "Access-Control-Request-Method": "POST"}
+    assert "access-control-allow-origin" not in web.client.options("/v1/measurements", headers=asking).headers
+
+
+def test_openapi_gives_each_routes_roles_and_the_type_of_its_reply(web):
+    document = web.ask("GET", "/openapi.json", web.admin).json()
+    for route in USES.keys() - {"GET /", "GET /static/{name:path}"}:
+        method, path = route.split()
+        operation = document["paths"][path][method.lower()]
+        assert {role.replace("operator", "admin") for role in operation["x-roles"]} == {*USES[route].roles}, (
+            route
+        )
+        ((status, reply),) = [each for each in operation["responses"].items() if each[0] != "default"]
+        assert operation["description"] and (
+            status in ("204", "303") or all(each["schema"] for each in reply["content"].values())
+        ), route
+        assert f"`{path}`" in MANUAL or f"{method} {path}`" in MANUAL, route
 
 
 def test_an_admin_manages_tokens_over_http(web):
@@ -152,7 +240,9 @@ def test_a_body_that_is_still_arriving_when_its_token_is_revoked_is_refused(web)
         assert b" 401 " in connection.recv(1024)
 
 
-@pytest.mark.parametrize("route", [route for route in USES if USES[route].roles == WRITERS])
+@pytest.mark.parametrize(
+    "route", [route for route in USES if "ingest" in USES[route].roles and "POST" in route]
+)
 def test_a_failing_disk_gives_503_and_its_cause_only_to_an_admin(web, route, monkeypatch):
     def fail(*_):
         raise OSError(28, "No space left on device", "/data/south")

@@ -16,7 +16,8 @@ export function refusal(status, body) {
   // Loading the page again brings the sign-in form.
   if (status === 401) location.reload();
   const detail = typeof body?.detail === "string" ? body.detail : `the service answered ${status}`;
-  return Object.assign(new Error(detail[0].toUpperCase() + detail.slice(1) + (detail.endsWith(".") ? "" : ".")), { status });
+  // A file's name keeps its letters.
+  return new Error(detail.replace(/^[a-z](?=[a-z]*:? )/, (letter) => letter.toUpperCase()).replace(/\.?$/, "."));
 }
 
 async function request(url, options) {

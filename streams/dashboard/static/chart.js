@@ -9,7 +9,8 @@ const known = (values) => values.filter((value) => value != null);
 function valueTicks(low, high) {
   const rough = (high - low) / 4, power = 10 ** Math.floor(Math.log10(rough));
   const step = power * [1, 2, 2.5, 5, 10].find((each) => each * power >= rough * 0.999);
-  const first = Math.floor(low / step + 1e-9), last = Math.ceil(high / step - 1e-9);
+  // A value that is barely past a level does not earn another.
+  const first = Math.floor(low / step + 0.35), last = Math.ceil(high / step - 0.35);
   return Array.from({ length: last - first + 1 }, (_, place) => (first + place) * step);
 }
 
@@ -20,11 +21,11 @@ function valueRange({ series, min, max, limit }) {
   return !all.length ? [0, 1] : high - low > margin / 1000 ? [low, high] : [low === min ? low : low - margin, high + margin];
 }
 
-/** The places of each unbroken stretch. A line crosses neither a missing value nor an unusually long gap. */
-function stretches(time, values) {
+/** The places of each unbroken stretch. A line crosses one missing value, but no longer gap. */
+function stretches(time, values, period) {
   const places = values.flatMap((value, place) => (value == null ? [] : [place]));
   const gaps = places.slice(1).map((place, before) => time[place] - time[places[before]]);
-  const longest = 2.5 * gaps.toSorted((a, b) => a - b)[Math.floor(0.75 * (gaps.length - 1))];
+  const longest = 2.5 * (period || gaps.toSorted((a, b) => a - b)[Math.floor(0.75 * (gaps.length - 1))]);
   const found = [];
   places.forEach((place, order) => (order && gaps[order - 1] <= longest ? found.at(-1).push(place) : found.push([place])));
   return found;
@@ -50,7 +51,7 @@ function shapes(each, x, y, below, period) {
     points: points(places, each.value).join(" "),
     style: { fill: "none", stroke: colour, strokeWidth: each.thin ? 1.25 : 2, strokeLinejoin: "round" },
   });
-  return [each.low && stretches(time, each.low).map(band), each.value && stretches(time, each.value).map(line)];
+  return [each.low && stretches(time, each.low, period).map(band), each.value && stretches(time, each.value, period).map(line)];
 }
 
 function reading(each, time, format, reach) {
@@ -67,15 +68,16 @@ function reading(each, time, format, reach) {
 export function chart(spec) {
   const { title, series, format, period = 0, marks = [], limit, height = 180 } = spec;
   const start = seconds(spec.start), end = Math.max(seconds(spec.end), start + 60);
-  const levels = valueTicks(...valueRange(spec)), labels = levels.map(spec.axis ?? format);
-  const left = 10 + 6.4 * Math.max(...labels.map((text) => text.length));
+  const range = valueRange(spec), levels = valueTicks(...range), labels = levels.map((level) => (spec.axis ?? format)(level));
+  const lowest = Math.min(range[0], levels[0]), highest = Math.max(range[1], levels.at(-1));
+  const left = 14 + 6.4 * Math.max(...labels.map((text) => text.length));
   const times = [...new Set(series.flatMap((each) => each.time))].sort((a, b) => a - b);
   const drawing = svg("svg", { height, role: "img", tabindex: 0, "aria-label": `${title}. The arrow keys read out its values.` });
   const cursor = svg("line", { class: "cursor", y1: TOP, y2: height - BOTTOM, visibility: "hidden" });
   const legend = h("figcaption.legend");
   let width = 0, pointed = null;
   const x = (time) => left + (width - left - RIGHT) * Math.min(Math.max((time - start) / (end - start), 0), 1);
-  const y = (value) => height - BOTTOM - ((height - BOTTOM - TOP) * (value - levels[0])) / (levels.at(-1) - levels[0]);
+  const y = (value) => height - BOTTOM - ((height - BOTTOM - TOP) * (value - lowest)) / (highest - lowest);
 
   function point(place) {
     pointed = times.length && place != null ? Math.min(Math.max(place, 0), times.length - 1) : null;
@@ -97,7 +99,7 @@ export function chart(spec) {
       ticks(start, end, (width - left) / 64).map(([time, text]) => [
         svg("line", { class: "rule", x1: x(time), x2: x(time), y1: height - BOTTOM, y2: height - BOTTOM + 4 }),
         svg("text", { x: Math.min(x(time), width - 20), y: height - 5, "text-anchor": "middle" }, text)]),
-      series.toReversed().filter((each) => each.shape !== "bars").map((each) => shapes(each, x, y)),
+      series.toReversed().filter((each) => each.shape !== "bars").map((each) => shapes(each, x, y, below, period)),
       series.filter((each) => each.shape === "bars").map((each) => shapes(each, x, y, below, period)),
       marks.map(seconds).filter((time) => start <= time && time <= end)
         .map((time) => svg("line", { class: "mark", x1: x(time), x2: x(time), y1: TOP, y2: height - BOTTOM })),

@@ -49,7 +49,7 @@ export const note = (...children) => h("p.quiet.small", children);
 export const empty = (...children) => h("p.empty", children);
 export const pill = (tone, text) => h(`span.pill.${tone}`, text);
 export const field = (label, input, hint) => h("label", label, input, hint && h("small.quiet", hint));
-export const tile = (label, value, detail) => h("div.card", note(label), h("strong", value), detail && note(detail));
+export const tile = (label, value, ...details) => h("div.card", note(label), h("strong", value), details.map((each) => each && note(each)));
 export const heading = (title, detail, ...controls) => h("div.row", h("div.grow", h("h1", title), detail && h("p.quiet", detail)), controls);
 
 /** `options` are pairs of a value and its words. */

@@ -12,7 +12,7 @@ const PAGES = {
   animals: { title: "Animals" },
   animal: { title: "Animal", under: "animals" },
   health: { title: "Data health", tab: [h("span.wide", "Data health"), h("span.narrow", "Data")] },
-  add: { title: "Add data", needs: "write" },
+  add: { title: "Add data", tab: [h("span.wide", "Add data"), h("span.narrow", "Add")], needs: "write" },
   models: { title: "Models", wide: true },
 };
 const NEED_A_HERD = ["map", "herd", "animals", "animal"];

@@ -43,7 +43,8 @@ function trace(pen, shape, toScreen) {
 /** Writes texts that cover neither one another nor what is `taken`. */
 function labeller(pen, halo, taken = []) {
   return (text, x, y, colour) => {
-    const short = text.length > 24 ? `${text.slice(0, 23)}…` : text, half = pen.measureText(short).width / 2 + 2;
+    // The page says once that a herd is simulated.
+    const name = text.replace(/^simulated-/, ""), short = name.length > 24 ? `${name.slice(0, 23)}…` : name, half = pen.measureText(short).width / 2 + 2;
     if (taken.some(([otherX, otherY, otherHalf]) => Math.abs(x - otherX) < half + otherHalf && Math.abs(y - otherY) < 13)) return;
     taken.push([x, y, half]);
     Object.assign(pen, { globalAlpha: 1, strokeStyle: halo, fillStyle: colour, lineWidth: 3 });
@@ -58,7 +59,8 @@ function namePlace(shape, toScreen, [width, height]) {
   const within = (axis, length) => pixels.reduce(([low, high], pixel) => [Math.min(low, Math.max(pixel[axis], 0)), Math.max(high, Math.min(pixel[axis], length))], [length, 0]);
   const [left, right] = within(0, width), [top, bottom] = within(1, height);
   if (!shape.rings) return left <= right && top <= bottom && [pixels[pixels.length >> 1][0], pixels[pixels.length >> 1][1] - 18];
-  return right - left > 60 && bottom - top > 24 && [(left + right) / 2, (top + bottom) / 2];
+  // A zone may hold many paddocks, so its name goes by its edge.
+  return right - left > 60 && bottom - top > 24 && [(left + right) / 2, shape.kind === "zone" ? top - 9 : (top + bottom) / 2];
 }
 
 /** Returns whether animals are still gliding to their new places. */
@@ -92,7 +94,7 @@ export function drawScene(view, gridSpacing) {
   for (const track of scene.tracks) {
     trace(pen, { lines: track.lines }, toScreen);
     const faint = Math.max(0.12, Math.min(0.55, 2 / Math.sqrt(scene.tracks.length)));
-    set({ strokeStyle: colour(track.isFramed ? "ink" : track.colour), globalAlpha: track.isFramed ? 0.8 : faint, lineWidth: track.isFramed ? 1.75 : 1.25 }).stroke();
+    set({ strokeStyle: colour(track.isBold ? "ink" : track.colour), globalAlpha: track.isBold ? 0.8 : faint, lineWidth: track.isBold ? 1.75 : 1.25 }).stroke();
   }
 
   const glide = stillness.matches || scene.dots.length > 600 ? 1 : Math.min((performance.now() - (scene.movedAt ?? -Infinity)) / GLIDE_MS, 1);
@@ -123,10 +125,10 @@ export function drawScene(view, gridSpacing) {
 }
 
 /** A track of the API as the scene holds it. Its line is broken where the collar was silent. */
-export function trackShape(view, track, colour, isFramed = false) {
+export function trackShape(view, track, colour, isBold = false) {
   const points = track.x.map((x, place) => view.project(x, track.y[place]));
   const gaps = track.time_s.slice(1).map((time, before) => time - track.time_s[before]);
   const longest = Math.max(6 * gaps.toSorted((a, b) => a - b)[gaps.length >> 1], 1800), lines = [];
   points.forEach((point, place) => (place && gaps[place - 1] <= longest ? lines.at(-1).push(point) : lines.push([point])));
-  return { points, lines, colour, isFramed };
+  return { points, lines, colour, isBold };
 }

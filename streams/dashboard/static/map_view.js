@@ -61,27 +61,34 @@ export class MapView {
   }
 
   /** Until the user moves the map, it keeps the animals in view. */
-  show(changes) {
+  show(changes, refit = false) {
     Object.assign(this.scene, changes);
     const [width, height] = this.size, toScreen = this.screen();
     const isOutside = ([x, y]) => x < 10 || y < 10 || x > width - 10 || y > height - 10;
-    if (this.#follows && (!this.#isPlaced || this.#subjects().map(toScreen).some(isOutside))) this.fit();
+    if (this.#follows && (refit || !this.#isPlaced || this.#subjects().map(toScreen).some(isOutside))) this.fit();
     else this.draw();
   }
 
   #subjects() {
-    const { dots, tracks } = this.scene, fresh = dots.filter((dot) => !dot.isOld);
-    return [...(fresh.length ? fresh : dots).map((dot) => dot.at), ...tracks.flatMap((track) => (track.isFramed ? track.points : []))];
+    const { dots } = this.scene, fresh = dots.filter((dot) => !dot.isOld || dot.ring);
+    return (fresh.length ? fresh : dots).map((dot) => dot.at);
+  }
+
+  /** The corners of the tracks, but for the odd wild fix. */
+  #trackCorners() {
+    const points = this.scene.tracks.flatMap((track) => track.points), wild = Math.floor(points.length / 100);
+    const [xs, ys] = [0, 1].map((axis) => Float64Array.from(points, (point) => point[axis]).sort());
+    return points.length ? [wild, points.length - 1 - wild].map((place) => [xs[place], ys[place]]) : [];
   }
 
   fit() {
     this.#follows = true;
-    const subjects = this.#subjects(), [width, height] = this.size;
+    const subjects = [...this.#subjects(), ...this.#trackCorners()], [width, height] = this.size;
     const points = subjects.length ? subjects : this.scene.shapes.flatMap((shape) => shape.rings?.[0] ?? []);
     if (!points.length || !width) return this.draw();
     const extent = (axis) => points.reduce(([low, high], point) => [Math.min(low, point[axis]), Math.max(high, point[axis])], [Infinity, -Infinity]);
     const [[west, east], [south, north]] = [extent(0), extent(1)];
-    const room = (pixels, length) => Math.max(pixels - 2 * MARGIN_PX, 1) / Math.max(1.25 * length, SMALLEST_VIEW_M);
+    const room = (pixels, length) => Math.max(pixels - 2 * MARGIN_PX, 1) / Math.max(1.15 * length, SMALLEST_VIEW_M);
     this.centre = [(west + east) / 2, (south + north) / 2];
     this.pixelsPerMetre = Math.min(room(width, east - west), room(height, north - south));
     this.#isPlaced = subjects.length > 0;

@@ -7,6 +7,11 @@ export function number(value, digits = Math.abs(value) >= 100 ? 0 : Math.abs(val
 export const count = (n, one, many = `${one}s`) => `${number(n)} ${n === 1 ? one : many}`;
 export const percent = (share) => `${number(100 * share, 0)}%`;
 export const metres = (length) => (length >= 1000 ? `${number(length / 1000, 1)} km` : `${number(length, length < 10 ? 1 : 0)} m`);
+export const groupBy = (items, keyOf) => items.reduce((groups, item) => {
+  const key = keyOf(item);
+  (groups.get(key) ?? groups.set(key, []).get(key)).push(item);
+  return groups;
+}, new Map());
 export const sentence = (name) => name.charAt(0).toUpperCase() + name.slice(1).replaceAll("_", " ");
 export const inUnit = (unit) => (value) => `${number(value)} ${unit}`.trim();
 
@@ -27,21 +32,23 @@ export function activityColour(name) {
 const share = { format: percent, daily: (value) => `${number(24 * value, 1)} h`, min: 0 };
 const reported = { format: inUnit("min"), min: 0, about: "Minutes in each of the collar's own reports." };
 
-/** `daily` writes a mean as a day's total. */
+/** `daily` writes a mean as a day's total. One with `unless` is left out where that other says the same. */
 export const MEASURES = {
   grazing: { ...share, title: "Grazing" },
   ruminating: { ...share, title: "Ruminating" },
   resting: { ...share, title: "Resting" },
+  grazing_min: { ...reported, title: "Grazing, by the collar", unless: "grazing" },
+  rumination_min: { ...reported, title: "Ruminating, by the collar", unless: "ruminating" },
   walked_m_h: { title: "Distance walked", format: (value) => `${metres(value)}/h`, daily: (value) => metres(24 * value), min: 0,
     about: "From fix to fix, so slow collars see less of it, and GPS error adds to it." },
-  from_others_m: { title: "Distance from the others", format: metres, min: 0 },
+  from_others_m: { title: "Gap to the others", format: metres, min: 0, about: "Its mean distance from the rest of the herd." },
   effort_m_s2: { title: "Effort", format: inUnit("m/s²"), min: 0, about: "How hard the collar is moved about (VeDBA)." },
-  grazing_min: { ...reported, title: "Grazing, by the collar" },
-  rumination_min: { ...reported, title: "Ruminating, by the collar" },
   temperature_c: { title: "Collar temperature", format: inUnit("°C") },
   battery_percent: { title: "Battery", format: (value) => `${number(value, 0)}%`, min: 0, max: 100, plain: true },
-  battery_v: { title: "Battery voltage", format: (value) => `${number(value, 2)} V`, plain: true },
+  battery_v: { title: "Battery voltage", format: (value) => `${number(value, 2)} V`, plain: true, unless: "battery_percent" },
 };
+
+export const shownMeasures = (measures) => Object.entries(MEASURES).filter(([name, { unless }]) => measures[name] && !measures[unless]).map(([name]) => [name, measures[name]]);
 
 export const UNTRAINED = "With no trained model, time that is active but not travelling is taken to be grazing.";
 export const RANGES = [[2, "2 days"], [7, "Week"], [30, "Month"]];

@@ -5,9 +5,9 @@ import { chart } from "../chart.js";
 import { card, empty, h, heading, note, put, tile } from "../dom.js";
 import { incidentList } from "../incident_list.js";
 import { period, periodControls, refreshSeconds } from "../period.js";
-import { heard } from "../time.js";
+import { heard, when } from "../time.js";
 import { trackMap } from "../track_map.js";
-import { MEASURES, UNTRAINED } from "../words.js";
+import { MEASURES, UNTRAINED, shownMeasures } from "../words.js";
 
 const hasAny = (values) => values.some((value) => value != null);
 
@@ -17,7 +17,7 @@ function dayTile([name, measure]) {
   // A day's total is given only where most of the day was seen.
   const isWhole = daily && measure.day_hours >= 18, write = isWhole ? daily : format;
   const beside = [measure.day_usual != null && `usually ${write(measure.day_usual)}`, measure.day_herd != null && `herd ${write(measure.day_herd)}`];
-  return tile(title, write(measure.day), beside.filter(Boolean).join(" · "));
+  return tile(title, write(measure.day), ...beside);
 }
 
 function measureCard(reply, [name, measure]) {
@@ -34,22 +34,22 @@ function measureCard(reply, [name, measure]) {
 
 export default async function show(page) {
   const { herd, animal } = page.query, asked = period(page);
-  const detail = h("span"), tiles = h("div.stack"), charts = h("div.columns"), incidents = h("div");
-  put(page.root, heading(animal ?? "", detail, periodControls(page, "animal", { herd, animal })), tiles, incidents, charts,
+  const detail = h("span"), tiles = h("div.stack"), charts = h("div.columns"), incidents = h("div", { hidden: true });
+  put(page.root, heading(animal ?? "", detail, periodControls(page, "animal", { herd, animal })), tiles, incidents,
     card("Where it went", trackMap(page, { herd, animal, hours: 24 * asked.days, end: asked.end }), h("div.row",
       h("a.button", { href: address("map", { herd, animal, time: asked.end }) }, "Show with the herd"),
-      page.may.write && h("a.button", { href: address("add", { herd, animal }) }, "Label what it did"))));
+      page.may.write && h("a.button", { href: address("add", { herd, animal }) }, "Label what it did"))), charts);
   put(tiles, empty("Loading…"));
   await Promise.all([
     page.watch("v1/animal", { herd, animal, ...asked }, refreshSeconds(page), (reply) => {
-      const measures = Object.entries(reply.measures), dayTiles = measures.map(dayTile).filter(Boolean);
+      const measures = shownMeasures(reply.measures), dayTiles = measures.map(dayTile).filter(Boolean);
       put(detail, h("a", { href: address("herd", { herd }) }, herd), [reply.species, reply.collars.length > 0 && `collar ${reply.collars.join(", ")}`,
         reply.heard ? `last heard ${heard(reply.heard, page.herd.live && !asked.end)}` : "not heard in this period"].filter(Boolean).map((each) => ` · ${each}`));
-      put(tiles, dayTiles.length > 0 && [h("h2", asked.end ? "The last 24 hours of this period" : "The last 24 hours"), h("div.tiles", dayTiles.slice(0, 6))]);
+      put(tiles, dayTiles.length > 0 && [h("h2", `The 24 hours to ${when(reply.end)}`), h("div.tiles", dayTiles.slice(0, 6))]).hidden = !dayTiles.length;
       put(charts, measures.length ? measures.map((each) => measureCard(reply, each))
         : card("Nothing to chart", empty("This animal has no hourly figures in this period. They appear after each full hour with data.")));
     }),
-    page.watch("v1/incidents", { herd, animal, limit: 5 }, 15, (reply) => {
+    page.watch("v1/incidents", { herd, animal, limit: 3 }, 15, (reply) => {
       put(incidents, reply.incidents.length > 0 && card("Incidents", incidentList(reply.incidents))).hidden = !reply.incidents.length;
     }),
   ]);

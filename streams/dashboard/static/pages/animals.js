@@ -4,13 +4,13 @@ import { animalAddress } from "../api.js";
 import { empty, h, heading, note, put, table } from "../dom.js";
 import { refreshSeconds } from "../period.js";
 import { heard, when } from "../time.js";
-import { MEASURES, count, percent } from "../words.js";
+import { MEASURES, count, percent, shownMeasures } from "../words.js";
 
 const ROWS = 50, NOTABLE_CHANGE = 0.3;
 const byName = new Intl.Collator("en", { numeric: true }).compare;
 
 function columnsOf(page, reply) {
-  const measured = Object.entries(reply.measures).map(([name, { value, usual }]) => {
+  const measured = shownMeasures(reply.measures).map(([name, { value, usual }]) => {
     const { title, format, daily } = MEASURES[name], change = (place) => (value[place] != null && usual[place] ? value[place] / usual[place] - 1 : null);
     return {
       title,
@@ -28,7 +28,7 @@ function columnsOf(page, reply) {
 }
 
 export default async function show(page) {
-  const list = h("div.card", empty("Loading…")), detail = h("span");
+  const list = h("div.card.figures", empty("Loading…")), detail = h("span");
   const search = h("input", { type: "search", placeholder: "Find an animal", "aria-label": "Find an animal", oninput: () => draw() });
   let reply, sortedBy = 0, sign = 1, rows = ROWS;
 

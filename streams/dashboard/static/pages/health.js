@@ -3,7 +3,7 @@
 import { animalAddress } from "../api.js";
 import { card, empty, h, heading, note, put, table, tile } from "../dom.js";
 import { duration, heard, when } from "../time.js";
-import { FLAGS, count, number, percent, sentence } from "../words.js";
+import { FLAGS, count, groupBy, number, percent, sentence } from "../words.js";
 
 const MOST_HERDS = 60, ROWS = 8, LOW_PERCENT = 20;
 const sum = (values) => values.reduce((total, value) => total + value, 0);
@@ -24,7 +24,7 @@ function serviceCard({ problem, failures = {} }, isOperator) {
 function collarCards(herds, total) {
   const name = (herd, each) => [h("a", { href: animalAddress(herd.herd_id, each.animal_id) }, each.animal_id),
     h("small.quiet", [herds.length > 1 && herd.herd_id, each.device_id !== each.animal_id && each.device_id].filter(Boolean).join(" · "))];
-  const lastHeard = (list) => herds.flatMap((herd) => herd[list].map((each) => [name(herd, each), each.heard ? heard(each.heard, herd.live) : "not in the last week"]));
+  const lastHeard = (list) => herds.flatMap((herd) => herd[list].map((each) => [name(herd, each), each.heard ? heard(each.heard, herd.live) : "not lately"]));
   const batteries = herds.flatMap((herd) => herd.batteries.map((each) => ({ ...each, herd })))
     .sort((a, b) => (a.battery_percent ?? 101) - (b.battery_percent ?? 101) || a.battery_v - b.battery_v);
   const level = ({ battery_percent: charge, battery_v: volts }) => h(charge != null && charge <= LOW_PERCENT ? "strong.critical" : "span",
@@ -41,7 +41,7 @@ function collarCards(herds, total) {
 }
 
 function flagCard(herds) {
-  const rows = (list, kind) => [...Map.groupBy(herds.flatMap((herd) => Object.entries(herd[list])), ([flag]) => flag)]
+  const rows = (list, kind) => [...groupBy(herds.flatMap((herd) => Object.entries(herd[list])), ([flag]) => flag)]
     .map(([flag, counts]) => [FLAGS[flag] ?? sentence(flag), kind, sum(counts.map(([, n]) => n))]).sort((a, b) => b[2] - a[2]);
   const flagged = [...rows("fix_flags", "Positions"), ...rows("sample_flags", "Acceleration")];
   return card("Doubtful data", flagged.length ? table(["Reason", "Of", "Count"], flagged.map(([reason, kind, n]) => [reason, kind, number(n)])) : empty("Nothing has been flagged lately."),
@@ -67,9 +67,9 @@ export default async function show(page) {
         tile("Silent collars", number(total("silent")), `of ${number(animals)}`),
         total("batteries") > 0 && tile("Low batteries", number(total("low_batteries")), `at ${LOW_PERCENT}% or less`),
         page.may.exact && checked > 0 && tile("Doubtful positions", flagged && flagged / checked < 0.01 ? "under 1%" : percent(flagged / checked), `of the last ${count(checked, "fix", "fixes")}`)),
-      h("div.columns.top", h("div.stack", card("Herds", herds.length
+      h("div.columns.top", h("div.stack", collarCards(herds, total)), h("div.stack", card("Herds", herds.length
         ? folded(["Herd", "Animals", "Last heard"], herds.map((herd) => [herd.herd_id, number(herd.animals), herd.heard ? heard(herd.heard, herd.live) : "not yet"]))
-        : empty("No data have arrived yet.")), flagCard(herds), letters && deadLetterCard(letters)), h("div.stack", collarCards(herds, total))));
+        : empty("No data have arrived yet.")), flagCard(herds), letters && deadLetterCard(letters))));
     }),
   ]);
 }

@@ -2,7 +2,7 @@
 
 import { address, animalAddress, send } from "../api.js";
 import { chart } from "../chart.js";
-import { attempt, card, empty, field, h, heading, note, pill, put, table, tabs } from "../dom.js";
+import { attempt, card, empty, h, heading, note, pill, put, table, tabs } from "../dom.js";
 import { incidentList, tone } from "../incident_list.js";
 import { HOUR, seconds, when } from "../time.js";
 import { trackMap } from "../track_map.js";
@@ -58,7 +58,7 @@ function placeCard(page, { alerts: [alert], animal_id: animal, resolved }) {
 
 async function one(page) {
   const path = `v1/incidents/${page.id}`, top = h("div.stack"), plots = h("div.stack"), place = h("div"), history = h("div");
-  const written = h("input", { maxlength: 2000, autocomplete: "off" }), status = h("div", { role: "status" });
+  const written = h("input", { maxlength: 2000, autocomplete: "off", "aria-label": "Note", placeholder: "A note, if you like" }), status = h("div", { role: "status" });
   const button = (kind, action, label) => h(kind, { onclick: ({ currentTarget }) => attempt(currentTarget, status, async () => {
     await send("POST", `${path}/${action}`, { note: written.value });
     written.value = "";
@@ -66,14 +66,14 @@ async function one(page) {
     return `${sentence(action)}d.`;
   }) }, label);
   const acknowledge = button("button.primary", "acknowledge", "Acknowledge"), resolve = button("button", "resolve", "Resolve");
-  const actions = h("section.card", { hidden: true }, field("Note, if you like", written), h("div.row", acknowledge, resolve),
+  const actions = h("section.card", { hidden: true }, h("div.row", written, acknowledge, resolve),
     note("Acknowledge to say that you are on it. It resolves by itself when the problem ends."));
   put(page.root, h("p", h("a", { href: address("incidents") }, "‹ All incidents")), top, actions, status, h("div.columns.top", plots, h("div.stack", place, history)));
 
   const refresh = await page.watch(path, {}, 5, (incident) => {
     const { title, state, severity, alerts, herds, opened } = incident, explained = alerts.filter((alert) => alert.evidence?.series?.length);
-    put(top, h("div", h("h1", title), h("div.row", pill(tone(incident), SEVERITIES[severity] ?? severity), pill("quiet", STATES[state]),
-      h("span.quiet", `${herds.join(", ")} · since ${when(opened)}`))), alerts[0].message !== title && h("p", alerts[0].message));
+    put(top, h("h1", title), h("div.row", pill(tone(incident), SEVERITIES[severity] ?? severity), pill("quiet", STATES[state]),
+      h("span.quiet", `${herds.join(", ")} · since ${when(opened)}`)), alerts[0].message !== title && h("p", alerts[0].message));
     actions.hidden = !page.may.write || state === "resolved";
     acknowledge.hidden = state !== "open";
     put(plots, explained.slice(0, MOST_PLOTS).map((alert) => evidenceCard(alert, alerts.length === 1)), alertsCard(incident));

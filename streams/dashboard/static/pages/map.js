@@ -7,7 +7,7 @@ import { trackShape } from "../map_drawing.js";
 import { MapView } from "../map_view.js";
 import { DAY, HOUR, duration, heard, now, seconds, when } from "../time.js";
 import { Timeline } from "../timeline.js";
-import { MODEL_KINDS, PALETTE, activityColour, count, metres, number, sentence } from "../words.js";
+import { MODEL_KINDS, PALETTE, activityColour, count, groupBy, metres, number, sentence } from "../words.js";
 
 const TRACK_HOURS = [[0, "None"], [0.25, "15 minutes"], [1, "1 hour"], [6, "6 hours"], [24, "1 day"], [168, "1 week"]];
 const MOST_HERDS = 60, MOST_TRACKED = 1000, INCIDENTS_SHOWN = 5;
@@ -31,6 +31,7 @@ class MapPage {
     this.chosen = query.animal ? keyOf(query.herd, query.animal) : null;
     const step = Math.max(...this.herds.map((herd) => page.entry(herd).step_s ?? 0));
     this.hours = this.animals > MOST_TRACKED ? 0 : step <= 120 ? 0.25 : step <= 900 ? 1 : step <= HOUR ? 6 : step <= 6 * HOUR ? 24 : 168;
+    page.signal.addEventListener("abort", () => this.following?.abort());
     this.view = new MapView({ label: "Map of the animals", baseMap: site.base_map, onPick: (dot) => this.choose(dot?.key) });
     this.timeline = new Timeline({
       extent: () => this.extent, reach: () => (step > 900 ? 30 * DAY : DAY), signal: page.signal,
@@ -51,7 +52,7 @@ class MapPage {
     const { page } = this, { site } = page, names = h("datalist", { id: "animal-names" });
     const named = (text) => [...this.dots.values()].find((dot) => dot.name === text);
     const find = h("input", {
-      type: "search", list: names.id, placeholder: "Name or number",
+      type: "search", list: names.id, placeholder: "Name",
       onfocus: () => put(names, [...this.dots.values()].map((dot) => h("option", { value: dot.name }))),
       oninput: () => named(find.value) && (this.choose(named(find.value).key), this.view.centreOn(named(find.value).at)),
     });
@@ -73,7 +74,7 @@ class MapPage {
   async follow(time) {
     this.following?.abort();
     this.following = new AbortController();
-    const signal = AbortSignal.any([this.page.signal, this.following.signal]), herd = this.herds;
+    const { signal } = this.following, herd = this.herds;
     const show = (path, query, every, take) => (time ? this.page.get(path, query).then(take) : watch(path, query, every, signal, take));
     if (!this.hours) this.tracks = [];
     await Promise.all([
@@ -119,8 +120,9 @@ class MapPage {
       const old = seen.get(keyOf(track.herd_id, track.animal_id)), from = old?.time_s.findIndex((time) => time > track.time_s.at(-1));
       if (from >= 0) for (const name of ["time_s", "x", "y"]) track[name].push(...old[name].slice(from));
     }
-    this.tracks = tracks;
-    this.draw();
+    const isNewLength = this.framedHours !== this.hours;
+    [this.tracks, this.framedHours] = [tracks, this.hours];
+    this.draw(isNewLength);
   }
 
   async loadChosenTrack() {
@@ -145,21 +147,21 @@ class MapPage {
     return [trackShape(this.view, track, dot.colour, isChosen)];
   }
 
-  draw() {
+  draw(refit = false) {
     const tones = new Map(this.timeline.time ? [] : this.incidents.toReversed().map((each) => [keyOf(each.herd_id, each.animal_id), tone(each)]));
     for (const dot of this.dots.values()) dot.ring = tones.get(dot.key) ?? (dot.key === this.chosen ? "ink" : null);
     this.outlines ??= this.dots.size && this.paddocks && !this.view.planar ? this.view.outlines(this.paddocks) : null;
     this.view.show({
       dots: [...this.dots.values()], shapes: this.outlines ?? [],
       tracks: [...this.tracks.flatMap((track) => this.extended(track, false)), ...(this.chosenTrack ? this.extended(this.chosenTrack, true) : [])],
-    });
+    }, refit);
     this.describe();
   }
 
   describe() {
     const { time } = this.timeline, { you } = this.page.site, dots = [...this.dots.values()], entries = this.herds.map(this.page.entry);
     const isLive = !time && entries.some((each) => each.live), old = dots.filter((dot) => dot.isOld).length;
-    const groups = [...Map.groupBy(dots.filter((dot) => !dot.isOld), (dot) => dot.group)].sort(([a], [b]) => a.localeCompare(b));
+    const groups = [...groupBy(dots.filter((dot) => !dot.isOld), (dot) => dot.group)].sort(([a], [b]) => a.localeCompare(b));
     this.view.notice.textContent = !dots.length ? (time ? `No positions by ${when(time)}.` : "No positions yet.")
       : time ? sentence(when(time)) : `Newest fix: ${heard(this.newestFix, isLive)}`;
     put(this.parts.summary, h("p.quiet", count(dots.length, "animal"), " on the map ", entries.some((each) => each.simulated) && pill("info", "Simulated")),
@@ -204,7 +206,7 @@ class MapPage {
     const areGroups = kind === "clusters", colour = (label) => (areGroups ? PALETTE[labels.indexOf(String(label)) % PALETTE.length] : "pink");
     this.view.show({ layer: this.view.outlines(features).map((shape) => ({ ...shape, colour: colour(shape.label), opacity: 0.04 + 0.5 * (shape.value ?? 0) })) });
     put(this.parts.layer, kind && !features.length ? "This model has nothing to show here." : kind && [
-      areGroups ? labels.map((label) => h("span", swatch(colour(label)), label)) : h("span", swatch("pink"), "Darker is more likely."),
+      areGroups ? labels.map((label) => h("span", swatch(colour(label)), label)) : h("span", swatch("pink"), "The stronger the colour, the more the model expects the animals there."),
       h("span", "It is of the newest data.")]);
   }
 }

@@ -1,0 +1,154 @@
+"""How long each page of the dashboard takes to load in Chromium, with 5,000 animals and a month of results.
+
+The engine processes one simulated day of 50 cows: a fix and a burst every 10 minutes, and hourly readings.
+Its results are then copied to more animals and days, with noise in every column that pages read. Each
+"first" load is of a service that has just started, in a browser with nothing cached.
+"""
+
+import argparse
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+import herdstream
+from herdstream.models.units import DAY_US, HOUR_US
+from herdstream.offline.problems import Simulation, Trial, write_trial
+from herdstream.records import arrays
+from herdstream.records.commits import FORMAT, Collar, Commit
+from herdstream.records.draft import Draft
+from herdstream.records.observations import TIME
+from herdstream.records.results import result
+from herdstream.records.snapshot import Snapshot, Span
+from herdstream.records.store import Store
+from herdstream.streams.dashboard.stored import COLUMNS, SHARE
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
+from support.browser import chromium, visit
+from support.web import serving
+
+COWS = 50
+TABLES = ("fixes", "readings", "hourly", "herd", "herd_hourly", "correlation", "environment")
+ANIMAL = "herd=simulated-0&animal=simulated-cow-7"
+PAGES = ("map", "herd", "herd?days=30", "animals", f"animal?{ANIMAL}", f"animal?{ANIMAL}&days=30", "health")
+
+
+def one_day(folder):
+    trial = Trial(animals=COWS, days=1, problems="none", acceleration_hz=8, measurement_interval_s=3600)
+    herdstream.process(
+        write_trial(Simulation(trial), folder / "cows"), folder / "seed", site=folder / "cows/site.toml"
+    )
+    snapshot, start_us = Snapshot(Store(folder / "seed")), trial.origin_s * 10**6
+    day = {
+        name: arrays.join(list(snapshot.results(name, span=Span(start_us, start_us + DAY_US))))
+        for name in TABLES
+    }
+    return day, start_us, snapshot.census.resolver.roster
+
+
+def copied(name, rows, herd_id, first, copies, random):
+    """A day's rows for another herd, in which each cow stands for several animals."""
+    columns = {}
+    if "animal_id" in rows.column_names:
+        rows = rows.take(np.repeat(np.arange(len(rows)), copies))
+        cow = arrays.single(rows["animal_id"]).indices.to_numpy()
+        names = [f"simulated-cow-{first + number}" for number in range(COWS * copies)]
+        columns["animal_id"] = arrays.texts(cow * copies + np.arange(len(rows)) % copies, names)
+    for field in rows.schema:
+        if pa.types.is_floating(field.type) and (field.name in COLUMNS[name] or field.name.startswith(SHARE)):
+            values, noise = rows[field.name].to_numpy(), random.normal(0, 1, len(rows))
+            noisy = (
+                values + 3e-4 * noise + first * 1e-5
+                if field.name in ("lon", "lat")
+                else values * (1 + 0.02 * noise)
+            )
+            columns[field.name] = pa.array(noisy, from_pandas=True).cast(field.type)
+    columns["herd_id"] = arrays.same_text(herd_id, len(rows))
+    return pa.table({column: columns.get(column, rows[column]) for column in rows.column_names})
+
+
+def build(folder, animals, herds, days):
+    """Files of four hours, about as compaction leaves those of `hourly`, and of one hour on the last day."""
+    day, start_us, roster = one_day(folder)
+    store, random, size = Store(folder / "data"), np.random.default_rng(0), animals // herds
+    tables = {
+        (name, f"simulated-{herd}"): copied(
+            name, rows, f"simulated-{herd}", herd * size, size // COWS, random
+        )
+        for herd in range(herds)
+        for name, rows in day.items()
+    }
+    collars = {
+        f"simulated-{herd}": [
+            Collar(f"simulated-{herd}", f"simulated-cow-{herd * size + each}", None, "cattle")
+            for each in range(size)
+        ]
+        for herd in range(herds)
+    }
+    store.append(Commit(FORMAT, roster=roster, collars=collars), 0)
+    for number in range(days):
+        step_us = HOUR_US if number == days - 1 else 4 * HOUR_US
+        for from_us in range(start_us, start_us + DAY_US, step_us):
+            draft = Draft(store)
+            for (name, herd_id), rows in tables.items():
+                first, end = np.searchsorted(time_us := arrays.times_us(rows), [from_us, from_us + step_us])
+                shifted = pa.array(time_us[first:end] + number * DAY_US, TIME)
+                if len(shifted):
+                    draft.add(
+                        result(name),
+                        herd_id,
+                        rows[first:end].set_column(rows.column_names.index("time"), "time", shifted),
+                    )
+            draft.commit(Commit(FORMAT), 0)
+    return folder / "data"
+
+
+def load(page, url):
+    started_s, cpu_s = time.perf_counter(), time.process_time()
+    visit(page, url)
+    page.evaluate("new Promise((painted) => requestAnimationFrame(() => setTimeout(painted)))")
+    took = time.perf_counter() - started_s, time.process_time() - cpu_s
+    assert not page.get_by_text("cannot be shown").count(), page.inner_text("main")
+    size = page.evaluate("performance.getEntries().reduce((sum, each) => sum + (each.transferSize ?? 0), 0)")
+    return *took, size / 1000
+
+
+def measure(data):
+    print(
+        "| Page | First load, s | Service's CPU, s | kB | Again, s | Service's CPU, s |\n|---|---|---|---|---|---|"
+    )
+    with chromium() as browser:
+        # The first of these only lets this process import what it needs.
+        for place, name in enumerate(("animal?" + ANIMAL, *PAGES)):
+            with (
+                serving(data) as web,
+                browser.new_context(viewport={"width": 1280, "height": 800}) as context,
+            ):
+                context.add_cookies([{"name": "herdstream_token", "value": web.admin, "url": web.url}])
+                page = context.new_page()
+                first, again = (load(page, f"{web.url}/#/{name}") for _ in range(2))
+            if place:
+                print(
+                    f"| {name.replace(ANIMAL, '').strip('?')} | {first[0]:.2f} | {first[1]:.2f} | {first[2]:.0f} | {again[0]:.2f} | {again[1]:.2f} |"
+                )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--animals", type=int, default=5000)
+    parser.add_argument("--herds", type=int, default=1, help=f"Each has a multiple of {COWS} animals.")
+    parser.add_argument("--days", type=int, default=30)
+    parser.add_argument(
+        "--keep", type=Path, help="Build the data in this folder, or use those that are there."
+    )
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = options.keep or Path(scratch)
+        measure(
+            folder / "data"
+            if (folder / "data").exists()
+            else build(folder, options.animals, options.herds, options.days)
+        )

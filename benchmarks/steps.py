@@ -105,17 +105,20 @@ def study(days, hours, size_m):
             "Africa/Nairobi",
         ]
         began = time.perf_counter()
-        with subprocess.Popen(command, stdout=subprocess.PIPE) as job:
+        with (
+            (folder / "log").open("w") as log,
+            subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log) as job,
+        ):
             printed = job.stdout.read()
             _, status, usage = os.wait4(job.pid, 0)
         if status:
-            sys.exit("the fit failed")
+            sys.exit((folder / "log").read_text())
         fit = json.loads(printed)
         subsets = np.loadtxt(
             folder / "report/importance_by_animal.csv", delimiter=",", skiprows=1, usecols=-1
         )
         print(
-            f"{ANIMALS} animals x {days} days x {hours:g} h at 1 Hz, {size_m / 1000:g} km square at 20 cm: "
+            f"{ANIMALS} animals x {days} d x {hours:g} h at 1 Hz, {size_m / 1000:g} km square at 20 cm: "
             f"{fit['steps']:,} steps, {2 ** len(fit['importance'])} models x {np.median(subsets):.0f} subsets x "
             f"{fit['animals']} animals\n  files to report: {time.perf_counter() - began:.0f} s, "
             f"{usage.ru_utime + usage.ru_stime:.0f} CPU s, {usage.ru_maxrss / 2**20:.2f} GB"
@@ -152,4 +155,4 @@ if __name__ == "__main__":
     with threadpool_limits(1):
         beside_xlogit()
     days = 14 if arguments.full else arguments.days
-    study(*((days, 12, 3000) if days else (1, 4, 1000)))
+    study(*((days, 12, 3000) if days else (1, 6.5, 1000)))

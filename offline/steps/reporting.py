@@ -6,16 +6,15 @@ from importlib.util import find_spec
 
 import pandas as pd
 
-from herdstream.models.steps.terms import AT_START, MOVEMENT, variables_in
-from herdstream.models.units import HOUR_US, SECOND_US
+from herdstream.models.steps.terms import MOVEMENT
 from herdstream.offline.jobs.report import Report
 from herdstream.offline.steps import context_figures, figures, landscapes
 from herdstream.offline.steps.comparing import SCALE_OF
 from herdstream.offline.steps.context_report import add_group_section
 from herdstream.offline.steps.figures import grid_size_in
 from herdstream.offline.steps.findings import Findings, movement_table
+from herdstream.offline.steps.glossary import meanings_of
 from herdstream.offline.steps.pairwise import LEAST_CASES, choice_curves
-from herdstream.offline.steps.settings import duration_text
 from herdstream.offline.steps.study import Study, listed
 
 
@@ -43,39 +42,6 @@ def _headline(study: Study, findings: Findings) -> str:
         "compared with "
         f"{study.drawing.alternatives} steps that it might have taken. "
         + (found or "No feature has a 95% interval that excludes zero.")
-    )
-
-
-def _meanings(study: Study) -> pd.DataFrame:
-    scales, layers = study.surveyor.scales, study.habitat.layers
-    meanings = {
-        "environment_density": f"The share of the ground within {scales.environment_m:.3g} m that is covered",
-        "social_density": f"The share of the other animals within {scales.social_m:.3g} m",
-        "sleep_site": "1 straight towards the sleep site, -1 straight away",
-        "road": "1 within 3 m of a road",
-        "road_start": "1 if the step starts on a road",
-        "recently_used": f"How many others came within {scales.used_m:.3g} m "
-        f"in the last {duration_text(scales.recent_s * SECOND_US)}",
-        "ever_used": f"1 if another animal came within {scales.used_m:.3g} m "
-        + ("before or after the step" if study.surveyor.look_ahead else "at any earlier time"),
-        "path": "1 within 1 m of a path",
-        "path_start": "1 if the step starts on a path",
-        "visible_neighbours": "The share of the other animals that no cover hides",
-        "slope": "The rise from the step's start, in metres",
-        "morning": f"Before 12:00, at UTC{study.rule.utc_offset_us / HOUR_US:+.3g} h",
-        "midday": "From 12:00 to 15:00",
-        "evening": "From 15:00",
-        "night": "From 18:00 to 06:00",
-        "step_length": "In metres",
-        "log_step_length": "Its natural logarithm",
-        "cos_turn": "1 straight on, -1 straight back",
-        "cos_2turn": "1 straight on or back, -1 at a right angle",
-    }
-    meanings |= dict.fromkeys(layers.covariates, "Your raster, at the step's end")
-    meanings |= {name + AT_START: "Your raster, at the step's start" for name in layers.covariates}
-    meanings |= dict.fromkeys(study.functions, "Your function")
-    return pd.DataFrame(
-        [(name, meanings[name]) for name in variables_in(study.terms)], columns=["variable", "meaning"]
     )
 
 
@@ -110,7 +76,9 @@ def _coefficients(report: Report, study: Study, findings: Findings) -> None:
         shown=False,
     )
     report.table(
-        "variables", _meanings(study), "What the terms measure at each place. A colon multiplies two of them."
+        "variables",
+        meanings_of(study),
+        "What the terms measure at each place. A colon multiplies two of them.",
     )
 
 
@@ -292,6 +260,6 @@ def _steps(report: Report, study: Study, findings: Findings) -> None:
     report.table(
         "scores",
         findings.stream.scores,
-        "Each step's surprise, as the stream's model scores it:",
+        "Each step's surprise by the stream's model, which has no ever_used and no Python functions:",
         shown=False,
     )

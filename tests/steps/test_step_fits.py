@@ -1,6 +1,7 @@
 """The job as users run it: real deer and goats, and the troubles that data bring."""
 
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -20,7 +21,7 @@ from herdstream.records.habitat.rasters import write_geotiff
 from herdstream.records.registry import Registry
 from herdstream.records.site import Site
 from herdstream.records.store import Store
-from support import shared
+from support import ROOT, shared
 
 CELL_M, CELLS = 50, 400
 CLASSES = np.random.default_rng(0).choice([1, 2, 5], (CELLS, CELLS), p=[0.5, 0.3, 0.2]).astype(np.int16)
@@ -223,3 +224,10 @@ def test_a_refit_is_compared_with_the_active_model_on_the_same_options(tmp_path,
     assert found.cases == 100 and found.other_loss == pytest.approx(found.own_loss, abs=0.05)
     with pytest.raises(InputError, match=r"refit\.steps\.radius"):
         refit(data, site, {"radius": 3}, publish=False)
+
+
+def test_the_manual_s_example_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    exec(re.search(r"```python\n(.*?)```", (ROOT / "docs/steps.md").read_text(), re.S)[1], names)
+    assert names["fit"]["coefficients"]["north"]["se"] > 0

@@ -64,11 +64,8 @@ def feed(herds, herd_size, seconds, frame_s, models):
 
 def train(folder):
     herdstream.simulate(folder / "training", animals=8, hours=2, seed=2)
-    return {
-        "activity": herdstream.fit_activity(folder / "training/acceleration.parquet", folder / "data")[
-            "version"
-        ]
-    }
+    fitted = herdstream.fit_activity(folder / "training/acceleration.parquet", folder / "data", publish=True)
+    return {"activity": fitted["version"]}
 
 
 def process_figures(pid):

@@ -69,7 +69,14 @@ RESULTS = {
     "environment": ResultTable(
         pa.schema(
             {"herd_id": TEXT, "time": TIME, "variable": WORDS, "estimate": REAL, "low": REAL, "high": REAL}
-            | {"model": WORDS, "measurements": COUNT, "skill": REAL, "note": WORDS, "surprise": REAL}
+            | {
+                "model": WORDS,
+                "measurements": COUNT,
+                "skill": REAL,
+                "note": WORDS,
+                "surprise": REAL,
+                "measured": REAL,
+            }
         ),
         (*HERD_KEY, "variable"),
     ),

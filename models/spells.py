@@ -6,7 +6,7 @@ from herdstream.models.units import DAY_US, HOUR_US
 LONGEST_SPELL_US = 90 * HOUR_US
 # Going back from the newest fix, one on the spot scores 1 and one off it this much less. A spell reaches back
 # to the best score, so a stray fix does not end it, and a walk does.
-STRAY_COST, GIVE_UP = 3, 8
+STRAY_COST, GIVE_UP = 4, 10
 EARLIER_SPELLS_US = 4 * DAY_US
 EARLIER_GAPS_US, EARLIER_GAPS = 4 * DAY_US, 40
 
@@ -29,7 +29,7 @@ def still_spells(
     for place in range(len(rows)):
         row, interval_us = rows[place], intervals_us[place]
         x_m, y_m, z_m = points_m[row, 0], points_m[row, 1], points_m[row, 2]
-        fixes, score, best, covered_us = 1, 0, 0, 0
+        fixes, score, best, covered_us, last_stray = 1, 0, 0, 0, -1
         found[place, 0], found[place, 1], found[place, 2] = row, 1, 0
         for other in range(row - 1, first[place] - 1, -1):
             gap_us = time_us[other + 1] - time_us[other]
@@ -46,6 +46,10 @@ def still_spells(
                     found[place, 0], found[place, 1], found[place, 2] = other, fixes, covered_us
             else:
                 score -= STRAY_COST
+                # Two strays that agree are a visit, unless the collar only repeated itself.
+                if last_stray == other + 1 and 0 < _distance_m(points_m, other, last_stray) < radii_m[place]:
+                    break
+                last_stray = other
                 if score <= best - GIVE_UP:
                     break
 

@@ -35,7 +35,7 @@ class Finding(NamedTuple):
 
 
 class BehaviourRule(Rule):
-    explained_for_us = DAY_US
+    explained_for_us = 2 * DAY_US
     # With {name}, {percent} and {span}.
     words: ClassVar[str]
 

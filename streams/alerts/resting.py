@@ -11,7 +11,8 @@ from herdstream.streams.alerts.feeds import HOURS, REPORTS, SLOT_US, TRACK
 from herdstream.streams.alerts.scene import Scene
 
 # Nearly all fixes of one spot lie within so many of the median step between them.
-SCATTER_STEPS, LEAST_SCATTER = 1.6, 0.4
+SCATTER_STEPS, MIN_STEPS = 1.6, 5
+MIN_DAYS, FAR_M = 0.7, 100.0
 KIND_US, MARK_US = 3 * DAY_US, 6 * HOUR_US
 # No grazer keeps this up for half an hour.
 FLIGHT_M_S = 5.0
@@ -57,65 +58,67 @@ def has_left(scene: Scene, rows: Ints) -> Bools:
 
 
 class Precedent(NamedTuple):
-    """What the days before a spell say of it."""
+    """What the days before a spell say of it. Figures that need a day of history are NaN without one."""
 
     # The animal's longest rest in this place or at this time of day.
     own_h: Floats
-    # The longest rest of three in four of its kind. NaN with under a day of history.
+    # The longest rest of three in four of its kind, and on how many animal-days that rests.
     kind_h: Floats
+    kind_days: Floats
+    has_moved: Bools
     has_flown: Bools
-    # GPS error alone keeps it within this, to judge by the steps of this spell and of its earlier rests.
+    # GPS error alone would keep it within this: by the steps of this spell, and by those of its earlier rests.
     scatter_m: Floats
+    usual_scatter_m: Floats
 
 
 def precedent(scene: Scene, rows: Ints) -> Precedent:
-    track, cast = scene[TRACK], scene.cast
-    animal, at_us = track.subject(rows), track.time_us(rows)
-    everyone, offsets = np.arange(len(scene.names)), track.offsets(len(scene.names))
+    track, group_of, radii_m = scene[TRACK], scene.cast.group_of, _radii_m(scene, rows)
+    animal, at_us, everyone = track.subject(rows), track.time_us(rows), np.arange(len(scene.names))
     near = track.between(everyone, int(at_us.min()) - EARLIER_SPELLS_US - 1000, int(at_us.max()))
-    near_animal, time_us, points_m = track.subject(near), track.time_us(near), scene.points_m(TRACK, near)
-    first, places = np.searchsorted(near, offsets[animal]), np.searchsorted(near, rows)
+    time_us, points_m, places = track.time_us(near), scene.points_m(TRACK, near), np.searchsorted(near, rows)
+    first = np.searchsorted(near, track.after(animal, at_us - EARLIER_SPELLS_US))
     earlier, own_us = spells(scene, near), np.empty(len(rows), np.int64)
-    began_us = track.time_us(earlier[places, 0])
+    marks_us = track.time_us(earlier[places, 0]) // MARK_US * MARK_US
     earlier[:, 0] = np.searchsorted(near, earlier[:, 0])
-    longest_like_spells(places, first, time_us, points_m, earlier, radii_m := _radii_m(scene, rows), own_us)
+    longest_like_spells(places, first, time_us, points_m, earlier, radii_m, own_us)
 
-    def since(start_us: Ints | int, animals: Ints = everyone) -> Ints:
-        return np.searchsorted(near, track.after(animals, start_us))
-
-    # Of the days up to the last six-hour mark before the spell.
-    marks_us, kind_h = began_us // MARK_US * MARK_US, np.full(len(rows), np.nan)
-    marks_us = np.maximum(marks_us, (at_us - EARLIER_SPELLS_US + KIND_US) // MARK_US * MARK_US + MARK_US)
     steps_m = np.linalg.norm(np.diff(points_m, axis=0, prepend=points_m[:1]), axis=1)
+    steps_us = np.diff(time_us, prepend=time_us[:1])
     # A collar that repeats its last position says nothing of its error.
     resting_m = np.where((steps_m > 0) & (earlier[:, 1] >= 2), steps_m, np.nan)
-    rested_m = np.full(len(rows), np.nan)
-    covered_h = np.append(earlier[:, 2], 0) / HOUR_US
+    lying_m = _quantile_of_ranges(
+        resting_m, np.maximum(earlier[places, 0] + 1, places - 48), places + 1, 0.5, MIN_STEPS
+    )
+    moves, flights = (
+        (count := np.cumsum(each))[places] > count[first]
+        for each in (steps_m > FAR_M, steps_m * SECOND_US > FLIGHT_M_S * np.maximum(steps_us, SLOT_US))
+    )
+
+    # The days up to the last mark before each spell, which spares working them out for every one.
+    marks_us = np.maximum(marks_us, (at_us - EARLIER_SPELLS_US + KIND_US) // MARK_US * MARK_US + MARK_US)
+    watched_us = np.append(0, np.cumsum(np.minimum(steps_us, 2 * track.intervals_us(near)).clip(0)))
+    kind_h, kind_days, rested_m = np.full((3, len(rows)), np.nan)
     for mark_us in np.unique(marks_us).tolist():
-        start, end = since(mark_us - KIND_US), since(mark_us)
-        longest_h = np.maximum.reduceat(covered_h, np.column_stack([start, end]).ravel())[::2]
-        seen = (end > start) & (time_us[end - 1] - time_us[np.minimum(start, end - 1)] >= 0.9 * DAY_US)
-        own = np.flatnonzero((marks_us == mark_us) & seen[animal])
+        start, end = (
+            np.searchsorted(near, track.after(everyone, each)) for each in (mark_us - KIND_US, mark_us)
+        )
+        longest_us = np.maximum.reduceat(np.append(earlier[:, 2], 0), np.column_stack([start, end]).ravel())[
+            ::2
+        ]
+        days = (watched_us[end] - watched_us[np.minimum(start + 1, end)]) / DAY_US
+        own = np.flatnonzero((marks_us == mark_us) & (days[animal] >= MIN_DAYS))
         # Slow grazing is among those steps too, so the shortest quarter are taken, and scaled to a median.
         rested_m[own] = 1.55 * _quantile_of_ranges(
-            resting_m, start[animal[own]] + 1, end[animal[own]], 0.25, 6
+            resting_m, start[animal[own]] + 1, end[animal[own]], 0.25, MIN_STEPS
         )
-        for number in np.unique(cast.group_of[animal[marks_us == mark_us]]):
-            if (kind := seen & (cast.group_of == number)).any():
-                kind_h[(marks_us == mark_us) & (cast.group_of[animal] == number)] = np.quantile(
-                    longest_h[kind], 0.75, method="lower"
-                )
-
-    steps_s = np.maximum(np.diff(time_us, prepend=time_us[:1]), SLOT_US) / SECOND_US
-    flights = np.cumsum((steps_m > FLIGHT_M_S * steps_s) & (np.diff(near_animal, prepend=-1) == 0))
-    lying_m = _quantile_of_ranges(
-        resting_m, np.maximum(earlier[places, 0] + 1, places - 48), places + 1, 0.5, 2
-    )
-    scatter_m = np.nan_to_num(SCATTER_STEPS * np.fmin(1.1 * lying_m, rested_m), nan=np.inf)
-    has_flown = flights[places] > flights[since(at_us - EARLIER_SPELLS_US, animal)]
-    return Precedent(
-        own_us / HOUR_US, kind_h, has_flown, np.clip(scatter_m, LEAST_SCATTER * radii_m, radii_m)
-    )
+        for number in np.unique(group_of[animal[marks_us == mark_us]]):
+            if (kind := (days >= MIN_DAYS) & (group_of == number)).any():
+                own = np.flatnonzero((marks_us == mark_us) & (group_of[animal] == number))
+                kind_h[own] = np.quantile(longest_us[kind], 0.75, method="lower") / HOUR_US
+                kind_days[own] = days[kind].sum()
+    scatters_m = 1.1 * SCATTER_STEPS * lying_m, SCATTER_STEPS * rested_m
+    return Precedent(own_us / HOUR_US, kind_h, kind_days, moves, flights, *scatters_m)
 
 
 def _quantile_of_ranges(values: Floats, first: Ints, end: Ints, share: float, at_least: int) -> Floats:
@@ -162,7 +165,7 @@ def company(scene: Scene, rows: Ints, starts: Ints) -> Company:
 
 
 def recent_share(scene: Scene, animal: Ints, time_us: Ints, column: int, hours: int) -> tuple[Floats, Floats]:
-    """The share of the last hours spent grazing or ruminating, by acceleration or reports; and that of the day before."""
+    """The share of the last hours spent grazing or ruminating, and that of the day before them."""
     found = np.full((2, len(animal)), np.nan)
     for feed in (REPORTS, HOURS):
         if ledger := scene[feed]:

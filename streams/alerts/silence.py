@@ -94,7 +94,7 @@ def _blackouts(scene: Scene) -> list[Outage]:
         if at_us < end_us[row] and at_us <= until_us:
             heard_until_us = start_us + HEARD.cell_us - 1
             collars = int(collars_heard(scene, start_us - (at_us - start_us), heard_until_us)[0])
-            if collars > 1:
+            if collars >= OUTAGE_COLLARS[0]:
                 found.append(Outage(start_us, at_us, int(end_us[row]), collars, heard_until_us))
     return found
 
@@ -119,9 +119,8 @@ def silences(scene: Scene) -> tuple[list[Outage], Gaps]:
         start_us, near_us = int(gaps.start_us[gap]), max(HOUR_US, int(gaps.allowed_us[gap]) // 2)
         alike = (np.abs(gaps.start_us - start_us) <= near_us) & (gaps.end_us > at_us)
         alike &= (gaps.start_us + gaps.allowed_us // 2 <= at_us) & (due_us == first_due_us)
-        if (collars := int(alike.sum())) >= OUTAGE_COLLARS[0] and collars >= min(
-            OUTAGE_SHARE * collars_heard(scene, start_us - 2 * near_us, at_us)[0], OUTAGE_COLLARS[1]
-        ):
+        collars, heard = int(alike.sum()), collars_heard(scene, start_us - 2 * near_us, at_us)[0]
+        if collars >= min(np.clip(OUTAGE_SHARE * heard, *OUTAGE_COLLARS), max(heard, 2)):
             end_us = min(int(np.sort(gaps.end_us[alike])[collars // 2]), at_us + LONGEST_PARTIAL_US)
             outages.append(Outage(start_us, at_us, end_us, collars, start_us + near_us))
             put_off(outages[-1])

@@ -14,6 +14,8 @@ from herdstream.streams.alerts.story import Story
 
 GRAZER_H, OTHERS_H, MOST_H = 5.0, 24.0, 84.0
 MIN_FIXES = 4
+# Of the radius: the smallest spot, and the size of one where the collar's error is in doubt.
+SPOT_SHARES = (0.4, 0.55)
 # With nothing to compare it with.
 UNKNOWN_GRAZER_H = 6.0
 # One rest in some thousands outlasts this much of the herd's moving about.
@@ -24,42 +26,54 @@ FEEDING_SHARE = 0.2
 CHEWING_SHARE, STOPPED_SHARE = 0.15, 0.01
 
 
-def _is_unusual(scene: Scene, rows: Ints, nearby_h: Floats, least_h: Floats) -> Bools:
-    """`nearby_h` is how long each has kept within the full radius, where it may still have shifted about."""
-    cast, animal, time_us = scene.cast, scene[TRACK].subject(rows), scene[TRACK].time_us(rows)
-    own_h, kind_h, has_flown, scatter_m = precedent(scene, rows)
-    radius_m = cast.limit("immobile_radius_m")[animal]
-    # A hunter stays at its kill for days, but shifts about there.
-    scatter_m = np.minimum(scatter_m, np.where(cast.grazes[animal], 1, 0.5) * radius_m)
-    start, fixes, covered_us = spells(scene, rows, scatter_m).T
-    still_h, (surprise, shared) = (
-        covered_us / HOUR_US / SLACK * (fixes >= MIN_FIXES),
-        company(scene, rows, start),
-    )
-    unnamed = np.array([group.species is None for group in cast.groups])[cast.group_of[animal]]
-    is_many = np.bincount(cast.group_of)[cast.group_of[animal]] >= LARGE_HERD
-    is_set = ~np.isnan(cast.limit("immobile_hours")[animal])
-    least_h = np.where(unnamed & has_flown & ~is_set, OTHERS_H, least_h)
+def _still_h(found: Ints) -> Floats:
+    return np.asarray(found[:, 2] / HOUR_US / SLACK * (found[:, 1] >= MIN_FIXES))
 
-    # Until a night has been seen, nobody knows how long one lasts.
-    unknown_h = np.where(
-        is_set,
-        0,
-        np.where(least_h > GRAZER_H, MOST_H, np.where(np.isnan(shared), UNKNOWN_GRAZER_H, OTHERS_H)),
+
+def _is_unusual(scene: Scene, rows: Ints, least_h: Floats) -> Bools:
+    """Of animals that have kept within the full radius for the least time. They may have shifted about in it."""
+    cast, animal, time_us = scene.cast, scene[TRACK].subject(rows), scene[TRACK].time_us(rows)
+    before, radius_m = precedent(scene, rows), cast.limit("immobile_radius_m")[animal]
+    unnamed = np.array([group.species is None for group in cast.groups])[cast.group_of[animal]]
+    grazes, is_set = (
+        cast.grazes[animal] & ~(unnamed & before.has_flown),
+        ~np.isnan(cast.limit("immobile_hours")[animal]),
     )
-    usual_h = np.fmax(own_h, kind_h)
-    needed_h = np.clip(2 * usual_h - 3.2, np.where(np.isnan(kind_h), unknown_h, 0), MOST_H)
+    least_h, is_new = np.where(grazes | is_set, least_h, OTHERS_H), np.isnan(before.kind_h)
+
+    # The spot is as small as GPS error allows. A hunter stays at its kill for days, but shifts about there.
+    scatter_m = np.nan_to_num(np.fmin(before.scatter_m, before.usual_scatter_m), nan=0)
+    spot_m = np.clip(
+        scatter_m, SPOT_SHARES[0] * radius_m, np.where(grazes & ~is_new, 1, SPOT_SHARES[1]) * radius_m
+    )
+    found = spells(scene, rows, spot_m := np.where(scatter_m > 0, spot_m, SPOT_SHARES[1] * radius_m))
+    still_h, (surprise, shared) = _still_h(found), company(scene, rows, found[:, 0])
+
+    # Until some nights have been seen, nobody knows how long one lasts.
+    usual_h = np.fmax(before.own_h, before.kind_h) + 2 * ~(before.kind_days >= 2)
+    unknown_h = np.where(grazes, np.where(np.isnan(shared), UNKNOWN_GRAZER_H, OTHERS_H), MOST_H)
+    needed_h = np.clip(2 * usual_h - 3.2, np.maximum(least_h, unknown_h * (is_new & ~is_set)), MOST_H)
     # A herd that stays put together is housed, or asleep.
     longer = (still_h >= needed_h) & ~(shared > 0.7)
-    left_behind = (
-        surprise >= SURPRISE * (1 + np.isnan(kind_h)) * np.maximum(2 * scatter_m / radius_m, 1)
-    ) & ((still_h > own_h) | (own_h <= 1.25 * kind_h) & is_many)
+
+    is_many = np.bincount(cast.group_of)[cast.group_of[animal]] >= LARGE_HERD
+    left_behind = (still_h >= least_h) & (
+        surprise >= SURPRISE * (1 + is_new) * np.maximum(2 * spot_m / radius_m, 1)
+    )
+    left_behind &= (still_h > before.own_h) | ((before.own_h <= 1.25 * before.kind_h) & is_many)
+
     chewing, chewed = recent_share(scene, animal, time_us, RUMINATION, 4)
     stopped = (chewing < STOPPED_SHARE) & (chewed > CHEWING_SHARE)
-    found = (still_h >= least_h) & (longer | left_behind) | stopped
+
     # A collar that lies on the ground can scatter more than it ever did.
-    found |= (nearby_h >= np.minimum(3.5 * np.maximum(least_h, needed_h), MOST_H)) & ~(shared > 0.9)
-    unusual: Bools = found & ~(recent_share(scene, animal, time_us, GRAZING, 3)[0] > FEEDING_SHARE)
+    wide_h = _still_h(spells(scene, rows, np.fmin(np.maximum(before.scatter_m, spot_m), radius_m)))
+    at_last = (wide_h >= np.minimum(3.5 * needed_h, MOST_H)) & ~(shared > 0.9)
+
+    is_up = recent_share(scene, animal, time_us, GRAZING, 3)[0] > FEEDING_SHARE
+    # A bird that was tagged on its nest has not stopped moving: it has not started.
+    unusual: Bools = (
+        (longer | left_behind | stopped | at_last) & ~is_up & (grazes | is_set | before.has_moved)
+    )
     return unusual
 
 
@@ -70,13 +84,12 @@ class Immobile(Rule):
     def judge(self, scene: Scene, feed: Feed, rows: Ints) -> Verdicts:
         track = scene[TRACK]
         animal, time_us = track.subject(rows), track.time_us(rows)
-        start, fixes, covered_us = spells(scene, rows).T
+        start, _, covered_us = (found := spells(scene, rows)).T
         set_h = scene.cast.limit("immobile_hours")[animal]
         least_h = np.where(np.isnan(set_h), np.where(scene.cast.grazes[animal], GRAZER_H, OTHERS_H), set_h)
-        still_h = covered_us / HOUR_US / SLACK
-        wrong = (fixes >= MIN_FIXES) & (still_h >= least_h)
+        wrong = _still_h(found) >= least_h
         if len(doubt := np.flatnonzero(wrong)):
-            wrong[doubt] = _is_unusual(scene, rows[doubt], still_h[doubt], least_h[doubt])
+            wrong[doubt] = _is_unusual(scene, rows[doubt], least_h[doubt])
 
         def tell(at: int) -> Story:
             shown = track.between(

@@ -80,6 +80,20 @@ def test_a_stack_gives_the_newest_layer_that_is_not_after_the_time(tmp_path):
         open_raster(tmp_path)
 
 
+def test_several_bands_are_a_stack_only_if_they_are_dated(tmp_path):
+    path = tmp_path / "bands.tif"
+    with rasterio.open(
+        path, "w", "GTiff", 1, 1, 2, UTM, rasterio.Affine(9, 0, 0, 0, -9, 9), "uint8"
+    ) as dataset:
+        dataset.write(np.array([[[7]], [[8]]], np.uint8))
+    with pytest.raises(InputError, match="2 bands"):
+        open_raster(path)
+    with rasterio.open(path, "r+") as dataset:
+        dataset.descriptions = ("2024-06", "2024-05")
+    times = pd.to_datetime(["2024-05-20", "2024-06-20"]).as_unit("us").asi8
+    assert open_raster(path).sample(np.ones((2, 2)), None, times).tolist() == [8, 7]
+
+
 @pytest.mark.parametrize(
     ("reader", "name"),
     [(open_raster, "a.tif"), (read_point_cloud, "a.laz"), (None, "a.gpkg"), (None, "a.geojson")],

@@ -62,10 +62,10 @@ class Chain:
     covariance: Floats
     rho: float
     sketches: Sketches
-    # Logarithms of step sizes: of each species, of Z, of Σ, and of each shared parameter.
+    # Logarithms of step sizes: of each species, of Z, of each axis of Σ, and of each shared parameter.
     species_steps: Floats
     effects_step: float
-    spread_step: float
+    spread_steps: Floats
     shared_steps: Floats
     # The newest proposals [trial, species, θ then log-likelihood then weight], in a ring.
     trials: Floats
@@ -92,7 +92,7 @@ class Chain:
             Sketches.flat(species, size),
             np.full(species, -1.0),
             -2.0,
-            -2.0,
+            np.full(size, -2.0),
             np.full(len(shared), -1.0),
             np.zeros((TRIALS_KEPT, species, size + 2)),
         )
@@ -179,7 +179,10 @@ class Chain:
         """Stretch Σ along one of its own axes."""
         species, size = self.theta.shape
         variances, axes = np.linalg.eigh(self.covariance)
-        index, log_stretch = rng.integers(size), np.exp(self.spread_step) * rng.standard_normal()
+        steps = np.exp(self.spread_steps)
+        # The axes that can take the longest steps are those on which Gibbs steps are slowest.
+        index = (steps**2).cumsum().searchsorted(rng.random() * (steps**2).sum())
+        log_stretch = steps[index] * (0.95 * rng.choice((-1, 1)) + 0.3 * rng.standard_normal())
         old, new = variances[index], variances[index] * np.exp(2 * log_stretch)
         along, others = np.outer(axes[:, index], axes[:, index]), np.delete(variances, index)
         covariance = self.covariance + (new - old) * along
@@ -193,10 +196,11 @@ class Chain:
         # The inverse Wishart, the species' determinants, and the Jacobian of a step in a log eigenvalue.
         gain += (1 / old - 1 / new) / 2 - (2 * size + hierarchy.extra_freedom + species - 1) * log_stretch
         gain += np.log(np.abs((new - others) / (old - others))).sum()
-        chance = float(np.exp(min(gain, 0)))
+        # An axis has its step by its rank, so the way back is as likely only if that stays.
+        chance = float(np.exp(min(gain, 0))) * (others.searchsorted(new) == index)
         if rng.random() < chance:
             self.theta, self.values, self.covariance = theta, values, covariance
-        self.spread_step += float(self._tuned(chance))
+        self.spread_steps[index] += self._tuned(chance)
 
     def _move_shared(self, likelihood: Likelihood, rng: Generator) -> None:
         """A random walk in one of them, by turns."""

@@ -122,8 +122,8 @@ def _table(title: str, rows: dict[str, Any], parameters: list[str]) -> list[str]
 def _describe(fit: dict[str, Any]) -> str:
     verdict = "converged" if fit["converged"] else "did NOT converge"
     lines = [
-        f"{len(fit['species']):,} species. {fit['chains']} chains of {fit['sweeps']:,} sweeps {verdict}: R-hat is up "
-        f"to {fit['max_rhat'] or float('inf'):.3f}, with {fit['min_ess'] or 0:,.0f} effective draws or more.",
+        f"{len(fit['species']):,} species. {fit['chains']} chains of {fit['sweeps']:,} sweeps {verdict}. "
+        f"R-hat is up to {fit['max_rhat'] or float('inf'):.3f}, with {fit['min_ess'] or 0:,.0f} effective draws or more.",
         "These are posterior means with 95% intervals.",
     ]
     for title, key in (("Effect", "effects"), ("Species", "species"), ("Predicted", "predicted")):

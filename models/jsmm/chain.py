@@ -12,7 +12,7 @@ import numpy as np
 from numpy.random import Generator
 
 from herdstream.models.jsmm.hierarchy import Community, Hierarchy
-from herdstream.models.jsmm.likelihood import Likelihood
+from herdstream.models.jsmm.likelihood import Likelihood, Unusable
 from herdstream.models.jsmm.sketches import Sketches, times
 from herdstream.models.kernel import Floats
 
@@ -80,7 +80,7 @@ class Chain:
         theta = np.where(np.isfinite(likelihood.at(theta, shared))[:, None], theta, given)
         values = likelihood.at(theta, shared)
         for index in np.flatnonzero(np.isinf(values)):
-            raise ValueError(f"the data of {likelihood.species[index]} are impossible at the starting values")
+            raise Unusable(f"the data of {likelihood.species[index]} are impossible at the starting values")
         return cls(
             0,
             theta,

@@ -93,7 +93,7 @@ class CellTable(Landscape):
         self.cell_width = float(np.median(gaps))
         self.places = self.xy / self.cell_width
         # Interpolation needs nodes on both sides of every distance.
-        margin, span = np.exp(SPACING * POINTS / 2), np.hypot(*np.ptp(self.places, axis=0))
+        margin, span = np.exp(SPACING * (POINTS + 1) / 2), np.hypot(*np.ptp(self.places, axis=0))
         self.distances = _spaced(gaps.min() / self.cell_width / margin, span * margin, SPACING)
 
     def locate(self, xy: Floats) -> tuple[Floats, Ints]:

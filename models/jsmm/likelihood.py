@@ -9,6 +9,10 @@ from numpy.typing import ArrayLike
 from herdstream.models.kernel import Floats
 
 
+class Unusable(ValueError):
+    """The likelihood does not keep to its side of the bargain."""
+
+
 @dataclass(frozen=True)
 class Likelihood:
     """Any movement model whose parameters can take any real value, such as logarithms of rates.
@@ -43,7 +47,7 @@ class Likelihood:
             given = self.log_likelihood(theta, shared) if len(shared) else self.log_likelihood(theta)
         values = np.asarray(given, float)
         if values.shape != (len(theta),):
-            raise ValueError(
+            raise Unusable(
                 f"the likelihood must give one number for each of {len(theta)} species, not shape {values.shape}"
             )
         return np.where(np.isfinite(values), values, -np.inf)

@@ -27,7 +27,7 @@ class Moves(NamedTuple):
     start: Floats
     end: Floats
     habitat: Ints  # At the end.
-    # It starts where the step before it ended.
+    # It is the next step of the same track.
     continues: Bools
 
     @property
@@ -100,7 +100,7 @@ class StepLikelihood:
         self._length = np.bincount(moves.species, moves.length, species)
         self._arrivals = np.zeros((species, land.habitats))
         np.add.at(self._arrivals, (moves.species, moves.habitat), 1)
-        starts = np.column_stack([moves.species, moves.start * (not land.is_uniform)])
+        starts = np.column_stack([moves.species, moves.start])
         origins, departures = np.unique(starts, axis=0, return_counts=True)
         self._departures = departures.astype(float)
         self._offsets = np.searchsorted(origins[:, 0], np.arange(species + 1))

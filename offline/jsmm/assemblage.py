@@ -17,6 +17,7 @@ from herdstream.records.side_tables import read_side_table
 from herdstream.records.species_names import SPECIES_COLUMNS, NameIndex, some, species_of
 
 MOST_SPECIES = 2000
+LEAST_SPARE_SPECIES = 5
 # A table with more spare species than this is a database, of which `predict` picks some.
 MOST_PREDICTED_UNASKED = 200
 
@@ -62,6 +63,11 @@ def assemble(species: Sequence[str], settings: Settings) -> Assemblage:
     correlation, kinship = None, np.zeros((len(untracked), len(species)))
     if phylogeny:
         correlation = _relate(phylogeny, species, untracked, kinship, notes)
+    if len(species) < len(design.terms) + LEAST_SPARE_SPECIES:
+        notes.append(
+            f"With {len(species)} species, trait effects, Σ, ρ and predictions for other species rest largely on "
+            "their priors."
+        )
     values = design.values(rows)
     return Assemblage(
         list(species),

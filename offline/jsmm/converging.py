@@ -13,6 +13,7 @@ import msgspec
 import numpy as np
 
 from herdstream.models.jsmm.hierarchy import Hierarchy
+from herdstream.models.jsmm.likelihood import Unusable
 from herdstream.models.jsmm.posterior import Posterior
 from herdstream.models.jsmm.sampler import BLOCK_SWEEPS, Run
 from herdstream.models.kernel import Floats
@@ -119,8 +120,8 @@ def run_to_convergence(
     else:
         try:
             run = Run.start(study.likelihood, hierarchy, settings.chains, settings.seed)
-        except ValueError as error:
-            raise InputError(str(error)) from error
+        except Unusable as error:
+            raise InputError(str(error)) from None
     due, saved_at = FIRST_CHECK_SWEEPS, time.monotonic()
     while True:
         until = min(due, limit)

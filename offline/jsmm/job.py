@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from herdstream.models.jsmm.likelihood import Likelihood
+from herdstream.models.jsmm.likelihood import Likelihood, Unusable
 from herdstream.models.kernel import Floats
 from herdstream.offline.jobs.finish import Result, check_out
 from herdstream.offline.jobs.inputs import Provenance, Source, job_inputs
@@ -19,7 +19,7 @@ from herdstream.offline.jsmm.study import Study
 from herdstream.offline.jsmm.track_study import track_study
 from herdstream.offline.jsmm.tracks import Tracked, names_cells, of_cell_tracks, of_fixes
 from herdstream.records.errors import InputError
-from herdstream.records.habitat.plane import Plane
+from herdstream.records.habitat.plane import LON_LAT, Plane
 from herdstream.records.read_options import ReadOptions
 from herdstream.records.registry import Arrays, Version
 from herdstream.records.site import Site
@@ -70,15 +70,15 @@ def fit_tracks(
 
 
 def _surroundings(tracked: Tracked, own: TrackSettings) -> Habitats:
+    if own.habitat is None:
+        return Habitats(plane=Plane(None if tracked.planar else LON_LAT))
     plane = Plane() if tracked.planar else Plane.around(tracked.end)
     start, end = plane.from_lon_lat(tracked.start), plane.from_lon_lat(tracked.end)
     if not (stretch := plane.stretch(end).max()) <= 1.05:
         raise InputError(
             f"the fixes spread too far for one flat map, which would stretch steps by {stretch - 1:.0%}. "
-            "They must lie within about 2,800 km of their centre"
+            "With --habitat they must lie within about 2,800 km of their centre"
         )
-    if own.habitat is None:
-        return Habitats(plane=plane)
     totals_m = np.bincount(tracked.species, np.hypot(*(end - start).T))
     step_m = (totals_m / np.maximum(np.bincount(tracked.species), 1)).max()
     return read_map(
@@ -118,7 +118,10 @@ def fit_likelihood(
             f"the likelihood's start must be one row of parameters, or of shape {likelihood.shape}"
         ) from None
     # A function cannot be hashed, but its values tell one set of data from another.
-    study = Study(likelihood, "your own likelihood", likelihood.at(start, mean).tobytes().hex())
+    try:
+        study = Study(likelihood, "your own likelihood", likelihood.at(start, mean).tobytes().hex())
+    except Unusable as error:
+        raise InputError(str(error)) from None
     provenance = Provenance([], {"likelihood": likelihood.log_likelihood}, settings.seed, False)
     return fit_study(
         study, settings, provenance, data=data, out=out, publish=publish, on_progress=on_progress

@@ -16,6 +16,7 @@ USUAL_STEPS_US = np.r_[ROUND_INTERVALS_US, 36 * HOUR_US, DAY_US * np.array([2, 3
 # A step suits an animal if it covers this share of the time that the animal's best step does,
 # and a species if it suits this share of its animals.
 LEAST_COVER, LEAST_ANIMALS = 0.4, 0.8
+MOST_LEAN = 0.055
 MOST_DEFAULT_STEPS, MOST_STEPS = 50_000, 500_000
 
 
@@ -60,6 +61,14 @@ def common_step(tracks: Tracks, species: Ints, every: str | None) -> tuple[StepR
     )
 
 
+def _steps_on_time(tracks: Tracks, rule: StepRule) -> Ints:
+    """By animal. None count if they all lean to one side of the tolerance, as steps of 12 h do for 11 h."""
+    steps, _ = cut_steps(tracks, rule)
+    count = np.bincount(steps.animal, minlength=tracks.animals)
+    excess_us = np.bincount(steps.animal, steps.end_us - steps.start_us - rule.every_us, tracks.animals)
+    return np.where(np.abs(excess_us) <= MOST_LEAN * rule.every_us * count, count, 0)
+
+
 def _chosen(tracks: Tracks, species: Ints, intervals_us: Floats) -> StepRule:
     own_us = {_rounded_us(each) for each in intervals_us}
     candidates_us = (
@@ -70,9 +79,7 @@ def _chosen(tracks: Tracks, species: Ints, intervals_us: Floats) -> StepRule:
         for each_us in sorted(candidates_us)
         if each_us >= 0.9 * intervals_us.min()
     ]
-    steps = np.array(
-        [np.bincount(cut_steps(tracks, rule)[0].animal, minlength=tracks.animals) for rule in rules]
-    )
+    steps = np.array([_steps_on_time(tracks, rule) for rule in rules])
     every_us = np.array([rule.every_us for rule in rules])
     # One chance step across a long gap is not a schedule.
     cover = steps * every_us[:, None] * (steps >= np.minimum(steps.max(axis=0), 3))

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import logsumexp
 
+from herdstream.models.geodesy import around_centre_m
 from herdstream.models.jsmm.landscapes import OUTSIDE, CellTable, HabitatMap
 from herdstream.models.jsmm.likelihood import Likelihood
 from herdstream.models.jsmm.redistribution import Moves, StepLikelihood
@@ -21,7 +22,7 @@ from herdstream.offline.jsmm.tracks import Tracked
 from herdstream.records.errors import InputError
 from herdstream.records.registry import Arrays
 from herdstream.records.species_names import some
-from herdstream.streams.live.jsmm import BASES, HECTARE_M2, JointFollower, Recipe
+from herdstream.streams.live.jsmm import BASES, HECTARE_M2, JointFollower, Recipe, place_steps
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -113,8 +114,13 @@ class _Placed:
         from matplotlib.patches import Patch
 
         axes, land, species = figure.subplots(), self.habitats.landscape, self.steps.argmax()
-        moves = self.moves.take(np.flatnonzero(self.moves.species == species)[:MOST_STEPS_DRAWN])
-        lines = land.centres(np.stack([moves.start, moves.end], axis=1))
+        own = np.flatnonzero(self.moves.species == species)[:MOST_STEPS_DRAWN]
+        moves = self.moves.take(own)
+        if land.is_uniform:
+            positions = np.stack([self.tracked.start, self.tracked.end], axis=1)[self.rows[own]]
+            lines = around_centre_m(positions.reshape(-1, 2), self.tracked.planar).reshape(-1, 2, 2)
+        else:
+            lines = land.centres(np.stack([moves.start, moves.end], axis=1))
         low, high = lines.min(axis=(0, 1)), lines.max(axis=(0, 1))
         margin = 0.1 * max(high - low) + 5 * land.cell_width
         low, high = low - margin, high + margin
@@ -142,11 +148,11 @@ class _Placed:
 
 
 def track_study(tracked: Tracked, habitats: Habitats, baseline: str | None) -> Study:
-    start_xy, end_xy = (habitats.plane.from_lon_lat(each) for each in (tracked.start, tracked.end))
-    habitats = habitats.with_baseline(baseline, habitats.landscape.locate(end_xy)[1])
+    _, _, reached = place_steps(habitats.landscape, habitats.plane, tracked.start, tracked.end)
+    habitats = habitats.with_baseline(baseline, reached)
     land = habitats.landscape
-    (start, left), (end, reached) = land.locate(start_xy), land.locate(end_xy)
-    rows = np.flatnonzero((left != OUTSIDE) & (reached != OUTSIDE))
+    start, end, reached = place_steps(land, habitats.plane, tracked.start, tracked.end)
+    rows = np.flatnonzero(reached != OUTSIDE)
     if not len(rows):
         raise InputError("no step starts and ends on the landscape. Are both in the same coordinates?")
     moves = Moves(tracked.species, start, end, reached, tracked.continues).take(rows)
@@ -185,7 +191,7 @@ def _notes(placed: _Placed) -> list[str]:
     stays = np.bincount(moves.species, moves.length == 0, len(names))
     if still := names[(stays > 0.8 * placed.steps) & (placed.steps >= 10)].tolist():
         notes.append(
-            f"Over 80% of the steps of {some(still)} stay in their cell. Finer cells or longer steps would say more."
+            f"Over 80% of the steps of {some(still)} stay in their cell, which says little of their length."
         )
     if unused := np.delete(habitats.names, moves.habitat).tolist():
         notes.append(f"No step ends in {some(unused)}, so the data bound the affinity on one side only.")

@@ -9,9 +9,11 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 import shapely
+from pyproj import Geod
 
+from herdstream.models.geodesy import metres_from
 from herdstream.models.jsmm.forecast import Forecast
-from herdstream.models.jsmm.landscapes import OUTSIDE, landscape_from
+from herdstream.models.jsmm.landscapes import OUTSIDE, Landscape, landscape_from
 from herdstream.models.jsmm.redistribution import Kernel
 from herdstream.models.kernel import Floats, Ints
 from herdstream.models.steps.paths import STATE_COLUMNS, StepRule, Tracks, cut_steps
@@ -31,17 +33,27 @@ SHARES = (0.5, 0.95)
 HECTARE_M2 = 10_000
 STEPS_AT_ONCE = 2000
 MOST_ANIMALS_DRAWN, PIXELS_TO_A_RADIUS = 200, 24
-# Beyond this from the study's centre, open ground is too stretched on its plane.
-FARTHEST_M = 2_000_000.0
+CIRCLE_DEG = np.arange(360.0, 0, -7.5)
 
 
 class Recipe(msgspec.Struct, frozen=True):
     rule: StepRule
+    # Of the landscape. Open ground has lon and lat, and fixes in x and y have none.
     crs: str | None
     cell_size: float
     # The fitted species come first, and then the predicted ones.
     species: tuple[str, ...]
     bases: tuple[int, ...]
+
+
+def place_steps(land: Landscape, plane: Plane, start: Floats, end: Floats) -> tuple[Floats, Floats, Ints]:
+    """Where steps start and end, and the habitat reached, or OUTSIDE if either end is off the landscape."""
+    if land.is_uniform:
+        # Only the way from start to end counts, so species may live on different continents.
+        origin = np.zeros(start.shape)
+        return origin, *land.locate(metres_from(start, end, plane.crs is None))
+    (origin, left), (place, reached) = (land.locate(plane.from_lon_lat(each)) for each in (start, end))
+    return origin, place, np.where(left == OUTSIDE, OUTSIDE, reached)
 
 
 @dataclass(frozen=True)
@@ -71,12 +83,6 @@ class JointFollower:
         rows = {name: row_of(name) for name in set(species)}
         return np.array([rows[name] for name in species], np.int64)
 
-    def locate(self, positions: Floats) -> tuple[Floats, Ints]:
-        land, xy = self.kernel.landscape, Plane(self.recipe.crs).from_lon_lat(positions)
-        if land.is_uniform and self.recipe.crs:
-            xy = np.where(np.hypot(*xy.T)[:, None] <= FARTHEST_M, xy, np.nan)
-        return land.locate(xy)
-
     def _forecasts(self, rows: Ints, places: Floats) -> Iterator[tuple[Ints, Forecast]]:
         for row in np.unique(rows):
             own = np.flatnonzero(rows == row)
@@ -85,8 +91,8 @@ class JointFollower:
 
     def score(self, rows: Ints, start: Floats, end: Floats) -> dict[str, Floats]:
         """Steps between positions as fixes give them. NaN for one that starts or ends off the map."""
-        (origin, left), (place, reached) = self.locate(start), self.locate(end)
-        known = np.flatnonzero((left != OUTSIDE) & (reached != OUTSIDE))
+        origin, place, reached = place_steps(self.kernel.landscape, Plane(self.recipe.crs), start, end)
+        known = np.flatnonzero(reached != OUTSIDE)
         width_m = self.kernel.landscape.cell_width
         cell_ha, length = width_m**2 / HECTARE_M2, np.hypot(*(place - origin).T)
         found = {name: np.full(len(rows), np.nan) for name in COLUMNS}
@@ -127,7 +133,9 @@ class JointFollower:
         features: list[dict[str, Any]] = []
         if not fixes.planar and self.recipe.crs and len(fixes.animal):
             newest = np.flatnonzero(np.diff(fixes.animal, append=-1))
-            places, habitat = self.locate(fixes.positions[newest])
+            places, habitat = self.kernel.landscape.locate(
+                Plane(self.recipe.crs).from_lon_lat(fixes.positions[newest])
+            )
             age_us = fixes.time_us.max() - fixes.time_us[newest]
             shown = np.flatnonzero((habitat != OUTSIDE) & (age_us <= 2 * self.recipe.rule.every_us))
             shown = shown[np.argsort(age_us[shown], kind="stable")[:MOST_ANIMALS_DRAWN]]
@@ -140,27 +148,33 @@ class JointFollower:
         features.sort(key=lambda feature: feature["properties"]["value"])
         return {"type": "FeatureCollection", "features": features}
 
-    def _area(self, animal_id: str, place: Floats, reach: Floats, share: float) -> list[dict[str, Any]]:
+    def _outline(self, place: Floats, reach: Floats) -> Any:
+        """A shape in lon and lat."""
         land = self.kernel.landscape
-        centre = land.centres(place)
         if land.is_uniform:
-            area = shapely.Point(centre).buffer(reach[0])
-        else:
-            pixel = max(np.ceil(reach.max() / PIXELS_TO_A_RADIUS), 1)
-            offsets = pixel * np.arange(-PIXELS_TO_A_RADIUS, PIXELS_TO_A_RADIUS + 1)
-            east, north = np.meshgrid(offsets, offsets)
-            _, habitat = land.locate(
-                centre + land.cell_width * np.column_stack([east.ravel(), north.ravel()])
-            )
-            inside = np.hypot(east, north) <= np.r_[reach, -1][habitat].reshape(east.shape)
-            # One box for each run of pixels along a row.
-            row, edge = np.nonzero(np.diff(inside, axis=1, prepend=False, append=False))
-            area = shapely.union_all(shapely.box(edge[::2], row[::2], edge[1::2], row[::2] + 1)).simplify(0)
-            size_m = pixel * land.cell_width
-            area = shapely.transform(area, lambda xy: centre + (xy - PIXELS_TO_A_RADIUS - 0.5) * size_m)
-        if area.is_empty:
+            lon, lat = place
+            ring = np.array(
+                Geod(ellps="WGS84").fwd(*np.broadcast_arrays(lon, lat, CIRCLE_DEG, reach[0]))[:2]
+            ).T
+            ring[:, 0] = lon + (ring[:, 0] - lon + 180) % 360 - 180
+            return shapely.Polygon(ring.round(7))
+        centre = land.centres(place)
+        pixel = max(np.ceil(reach.max() / PIXELS_TO_A_RADIUS), 1)
+        offsets = pixel * np.arange(-PIXELS_TO_A_RADIUS, PIXELS_TO_A_RADIUS + 1)
+        east, north = np.meshgrid(offsets, offsets)
+        _, habitat = land.locate(centre + land.cell_width * np.column_stack([east.ravel(), north.ravel()]))
+        inside = np.hypot(east, north) <= np.r_[reach, -1][habitat].reshape(east.shape)
+        # One box for each run of pixels along a row.
+        row, edge = np.nonzero(np.diff(inside, axis=1, prepend=False, append=False))
+        pixels = shapely.union_all(shapely.box(edge[::2], row[::2], edge[1::2], row[::2] + 1)).simplify(0)
+        plane, size_m = Plane(self.recipe.crs), pixel * land.cell_width
+        return shapely.transform(
+            pixels, lambda xy: plane.to_lon_lat(centre + (xy - PIXELS_TO_A_RADIUS - 0.5) * size_m).round(7)
+        )
+
+    def _area(self, animal_id: str, place: Floats, reach: Floats, share: float) -> list[dict[str, Any]]:
+        if (area := self._outline(place, reach)).is_empty:
             return []
-        area = shapely.transform(area, lambda xy: Plane(self.recipe.crs).to_lon_lat(xy).round(7))
         hours, minutes = divmod(self.recipe.rule.every_us / 60e6, 60)
         later = " ".join([f"{hours:g} h"] * bool(hours) + [f"{minutes:.3g} min"] * bool(minutes))
         properties = {

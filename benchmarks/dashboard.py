@@ -1,17 +1,20 @@
 """How long each page of the dashboard takes to load in Chromium, with 5,000 animals and a month of results.
 
 The engine processes one simulated day of 50 cows: a fix and a burst every 10 minutes, and hourly readings.
-Its results are then copied to more animals and days, with noise in every column that pages read. Each
-"first" load is of a service that has just started, in a browser with nothing cached.
+Its results are then copied to more animals and days, with noise in every column that pages read. Each page
+is loaded twice by a browser with nothing cached: from a service that has just started, and then again.
 """
 
 import argparse
+import os
+import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pyarrow as pa
 
 import herdstream
@@ -25,9 +28,11 @@ from herdstream.records.results import result
 from herdstream.records.snapshot import Snapshot, Span
 from herdstream.records.store import Store
 from herdstream.streams.dashboard.stored import COLUMNS, SHARE
+from herdstream.streams.gate import COOKIE
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 from support.browser import chromium, visit
+from support.service import COMMAND
 from support.web import serving
 
 COWS = 50
@@ -103,37 +108,58 @@ def build(folder, animals, herds, days):
                         rows[first:end].set_column(rows.column_names.index("time"), "time", shifted),
                     )
             draft.commit(Commit(FORMAT), 0)
-    return folder / "data"
 
 
-def load(page, url):
-    started_s, cpu_s = time.perf_counter(), time.process_time()
-    visit(page, url)
-    page.evaluate("new Promise((painted) => requestAnimationFrame(() => setTimeout(painted)))")
-    took = time.perf_counter() - started_s, time.process_time() - cpu_s
-    assert not page.get_by_text("cannot be shown").count(), page.inner_text("main")
-    size = page.evaluate("performance.getEntries().reduce((sum, each) => sum + (each.transferSize ?? 0), 0)")
-    return *took, size / 1000
+def load(browser, web, name):
+    """From asking for the page to the painting of all its data."""
+    with browser.new_context(viewport={"width": 1280, "height": 800}) as context:
+        context.add_cookies([{"name": COOKIE, "value": web.admin, "url": web.url}])
+        page = context.new_page()
+        tools = context.new_cdp_session(page)
+        tools.send("Performance.enable", {"timeDomain": "threadTicks"})
+        started_s, cpu_s = time.perf_counter(), time.process_time()
+        visit(page, f"{web.url}/#/{name}")
+        page.evaluate("new Promise((painted) => requestAnimationFrame(() => setTimeout(painted)))")
+        found = {"s": time.perf_counter() - started_s, "service_s": time.process_time() - cpu_s}
+        metrics = {each["name"]: each["value"] for each in tools.send("Performance.getMetrics")["metrics"]}
+        assert not page.get_by_text("cannot be shown").count(), page.inner_text("main")
+        size = page.evaluate(
+            "performance.getEntries().reduce((sum, each) => sum + (each.transferSize ?? 0), 0)"
+        )
+    return found | {"page_s": metrics["TaskDuration"], "kb": size / 1000}
 
 
 def measure(data):
-    print(
-        "| Page | First load, s | Service's CPU, s | kB | Again, s | Service's CPU, s |\n|---|---|---|---|---|---|"
-    )
+    print("| Page | Load, s | CPU s: service | CPU s: page | kB | Load after a start, s | CPU s: service |")
+    print("|---|---|---|---|---|---|---|")
     with chromium() as browser:
         # The first of these only lets this process import what it needs.
-        for place, name in enumerate(("animal?" + ANIMAL, *PAGES)):
-            with (
-                serving(data) as web,
-                browser.new_context(viewport={"width": 1280, "height": 800}) as context,
-            ):
-                context.add_cookies([{"name": "herdstream_token", "value": web.admin, "url": web.url}])
-                page = context.new_page()
-                first, again = (load(page, f"{web.url}/#/{name}") for _ in range(2))
+        for place, name in enumerate((f"animal?{ANIMAL}", *PAGES)):
+            with serving(data) as web:
+                cold = load(browser, web, name)
+                usual = load(browser, web, name)
+            cells = [f"{usual[key]:.2f}" for key in ("s", "service_s", "page_s")]
+            cells += [f"{usual['kb']:.0f}", f"{cold['s']:.2f}", f"{cold['service_s']:.2f}"]
             if place:
                 print(
-                    f"| {name.replace(ANIMAL, '').strip('?')} | {first[0]:.2f} | {first[1]:.2f} | {first[2]:.0f} | {again[0]:.2f} | {again[1]:.2f} |"
+                    "|", " | ".join([name.replace(f"{ANIMAL}&", "").replace(f"?{ANIMAL}", ""), *cells]), "|"
                 )
+
+
+def time_demo(folder):
+    """As after `make install`, which compiles the engine's kernels but not the simulator's or all the rules'."""
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(folder)}
+    compiling = "from herdstream.streams.warm_up import warm_up; warm_up()"
+    subprocess.run([sys.executable, "-c", compiling], env=environment, check=True)
+    started_s = time.perf_counter()
+    with subprocess.Popen([*COMMAND, "demo"], env=environment, stdout=subprocess.PIPE, text=True) as demo:
+        for line in demo.stdout:
+            cpu_s = sum(psutil.Process(demo.pid).cpu_times()[:2])
+            print(
+                f"{time.perf_counter() - started_s:5.1f} s, {cpu_s:5.1f} of CPU: {line.split('?')[0].strip()}"
+            )
+            if "outside" in line:
+                demo.terminate()
 
 
 if __name__ == "__main__":
@@ -144,11 +170,13 @@ if __name__ == "__main__":
     parser.add_argument(
         "--keep", type=Path, help="Build the data in this folder, or use those that are there."
     )
+    parser.add_argument("--demo", action="store_true", help="Time the start of the demo instead.")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         folder = options.keep or Path(scratch)
-        measure(
-            folder / "data"
-            if (folder / "data").exists()
-            else build(folder, options.animals, options.herds, options.days)
-        )
+        if options.demo:
+            time_demo(folder)
+        else:
+            if not (folder / "data").exists():
+                build(folder, options.animals, options.herds, options.days)
+            measure(folder / "data")

@@ -38,20 +38,24 @@ def page_span(view: View, herd_id: str, days: float, end_us: int | None) -> Span
 
 
 def heard_us(view: View, herd_id: str, grid: HourGrid, share: float = 1.0) -> Ints:
-    """When each animal of a grid last gave good data before the grid's end, or 0."""
+    """When each animal of a grid last gave good data, or 0. The grid ends at the herd's newest."""
     fixes = last_fixes(view, herd_id, grid.span.end_us, share)
+    moving = heard.activities if (heard := view.latest(herd_id)) else {}
+    numbers = view.numbers(herd_id, list(moving))
     found_us = np.zeros(len(view.names(herd_id)), np.int64)
     found_us[: grid.animals] = grid.last_heard_us
     np.maximum.at(found_us, fixes.animal, fixes.time_us)
+    np.maximum.at(found_us, numbers, np.array([each.time_us for each in moving.values()], np.int64))
     return found_us[: grid.animals]
 
 
-def _days(grid: HourGrid, hourly: Floats32) -> tuple[Floats, Floats, Ints]:
+def _days(grid: HourGrid, hourly: Floats32, end_us: int) -> tuple[Floats, Floats, Ints]:
     """Each animal's mean over the herd's last 24 hours, its usual day before, and its hours with a value.
 
     A day that is under half covered would tell of the time of day, so it is no part of the usual.
     """
-    end = grid.hours - int(grid.has_data.any(axis=0)[::-1].argmax())
+    end = (ceil_to(end_us, HOUR_US) - grid.span.start_us) // HOUR_US
+    end -= int(np.asarray(grid.has_data[:, :end].any(axis=0))[::-1].argmax())
     week = np.full((24 * (BASELINE_DAYS + 1), len(hourly)), np.nan, np.float32).T
     week[:, -min(end, week.shape[1]) :] = hourly[:, :end][:, -week.shape[1] :]
     days = period_means(week, 24)
@@ -76,7 +80,7 @@ def animal_list(view: View, herd_id: str) -> AnimalsReply:
         "measures": {},
     }
     for name, hourly in hourly_measures(view, herd_id, grid, LISTED_MEASURES if names else ()):
-        day, usual, _ = _days(grid, hourly)
+        day, usual, _ = _days(grid, hourly, end_us)
         if not np.isnan(day).all():
             reply["measures"][name] = {"value": as_numbers(day[numbers]), "usual": as_numbers(usual[numbers])}
     return reply
@@ -121,21 +125,21 @@ def animal_page(view: View, herd_id: str, animal_id: str, days: float, end_us: i
         "period_s": period_h * HOUR_US // SECOND_US,
         "activities": grid.activities,
         "measures": {
-            name: _compared(grid, hourly, number, period_h)
+            name: _compared(grid, hourly, number, period_h, asked.end_us)
             for name, hourly in hourly_measures(view, herd_id, grid)
             if not np.isnan(hourly[number, 24 * BASELINE_DAYS :]).all()
         },
     }
 
 
-def _compared(grid: HourGrid, hourly: Floats32, number: int, period_h: int) -> Comparison:
+def _compared(grid: HourGrid, hourly: Floats32, number: int, period_h: int, end_us: int) -> Comparison:
     a_day = 24 // period_h
     (own,) = period_means(hourly[[number]], period_h)
     shown = len(own) - BASELINE_DAYS * a_day
     before = np.array([own[day * a_day :][:shown] for day in range(BASELINE_DAYS)])
     before[:, np.count_nonzero(~np.isnan(before), axis=0) < FEWEST_BASELINE_DAYS] = np.nan
     others = np.delete(period_means(hourly[:, 24 * BASELINE_DAYS :], period_h), number, axis=0)
-    day, usual, hours = _days(grid, hourly)
+    day, usual, hours = _days(grid, hourly, end_us)
     day_figures = as_numbers(np.array([day[number], usual[number], median_of(np.delete(day, number), 0)]))
     return {
         "value": as_numbers(own[-shown:]),

@@ -12,13 +12,13 @@ from herdstream.records import arrays
 from herdstream.records.snapshot import Span
 from herdstream.streams.dashboard.animals import heard_us, page_span
 from herdstream.streams.dashboard.hour_grid import HourGrid
+from herdstream.streams.dashboard.positions import silent_after_s, step_s
 from herdstream.streams.dashboard.replies import CollarEntry, DeadLetter, HerdHealth, as_time
 from herdstream.streams.dashboard.view import View, values
 
-DAYS, CADENCE_DAYS = 7, 3
+# An animal that is not in the last days' hours is looked for among the fixes and readings.
+DAYS, HOURLY_DAYS = 7, 2
 LISTED = 100
-# A collar is listed once it is this many of the herd's usual gaps, of an hour at least, behind the herd.
-SILENT_GAPS = 3
 LOW_BATTERY_PERCENT = 20
 FLAGS_SHARE = 0.2
 
@@ -29,10 +29,10 @@ def herd_health(view: View, herd_id: str, share: float) -> HerdHealth:
     names = sorted(members)
     numbers = view.numbers(herd_id, names)
     span = Span(ceil_to(end_us, HOUR_US) - DAYS * DAY_US, ceil_to(end_us, HOUR_US))
-    grid = HourGrid(view, herd_id, Span(span.end_us - CADENCE_DAYS * DAY_US, span.end_us))
+    grid = HourGrid(view, herd_id, Span(span.end_us - HOURLY_DAYS * DAY_US, span.end_us))
     read_us, percent, volts = _newest_readings(view, herd_id, span, numbers, share)
     last_us = np.maximum(heard_us(view, herd_id, grid, share)[numbers], read_us)
-    silent_after_us = SILENT_GAPS * grid.usual_gap_h * HOUR_US
+    silent_after_us = SECOND_US * silent_after_s(step_s(view, herd_id, span))
     silent = np.flatnonzero(last_us < last_us.max(initial=0) - silent_after_us)
     with_battery = np.flatnonzero(~np.isnan(percent) | ~np.isnan(volts))
     unknown = [place for place, name in enumerate(names) if members[name].standing == "unknown"]

@@ -50,7 +50,7 @@ class HourGrid:
         """Of some activities together. An hour that another model classified has none of them."""
 
         def of(rows: pa.Table) -> Floats32:
-            total = 0 * values(rows, "resting_share")
+            total: Floats32 = 0 * values(rows, "resting_share")
             for name in activities:
                 total += np.nan_to_num(values(rows, SHARE + name))
             return total

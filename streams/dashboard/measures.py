@@ -11,10 +11,9 @@ from herdstream.records import arrays
 from herdstream.records.observations import READING_COLUMNS
 from herdstream.records.snapshot import Span
 from herdstream.streams.dashboard.hour_grid import HourGrid
-from herdstream.streams.dashboard.positions import joined_fixes
+from herdstream.streams.dashboard.positions import HOUR_S, joined_fixes
 from herdstream.streams.dashboard.view import View, values
 
-HOUR_S = HOUR_US // SECOND_US
 # A step that takes longer than this, or than three usual ones, says too little about the hours within it.
 LONGEST_STEP_US = 2 * DAY_US
 _OF_HOURS = {

@@ -17,6 +17,7 @@ TRACK_POINTS, MOST_TRACK_POINTS, FEWEST_TRACK_POINTS = 12_000, 1000, 3
 # A search for animals that are missing from the newest rows gets this share of a request's limits.
 SEARCH_SHARE = 0.3
 STEP_ROWS = 2000
+HOUR_S, SLOW_STEP_S = 3600, 1800
 
 
 class Fixes(NamedTuple):
@@ -188,3 +189,9 @@ def step_s(view: View, herd_id: str, extent: Span) -> int | None:
     fixes = fixes.take(np.lexsort([fixes.time_us, fixes.animal]))
     gaps_us = np.diff(fixes.time_us)[np.diff(fixes.animal) == 0]
     return round(float(np.median(gaps_us)) / SECOND_US) if len(gaps_us) else None
+
+
+def silent_after_s(step: int | None) -> int:
+    """How far behind its herd a collar may be. Slow ones usually send by satellite, up to half a day late."""
+    step = HOUR_S if step is None else step
+    return max(HOUR_S, 3 * step) + (12 * HOUR_S if step >= SLOW_STEP_S else 0)

@@ -46,6 +46,7 @@ class HerdEntry(TypedDict):
     simulated: bool
     # Between the herd's fixes, roughly.
     step_s: int | None
+    silent_after_s: int
     first: datetime | None
     last: datetime | None
 

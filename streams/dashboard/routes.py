@@ -24,7 +24,13 @@ from herdstream.streams.dashboard.animals import animal_list, animal_page, check
 from herdstream.streams.dashboard.files import packed_reply
 from herdstream.streams.dashboard.health import dead_letters, herd_health
 from herdstream.streams.dashboard.herds import herd_page
-from herdstream.streams.dashboard.positions import herd_positions, herd_tracks, last_fix_time_us, step_s
+from herdstream.streams.dashboard.positions import (
+    herd_positions,
+    herd_tracks,
+    last_fix_time_us,
+    silent_after_s,
+    step_s,
+)
 from herdstream.streams.dashboard.stored import Stored
 from herdstream.streams.dashboard.view import View
 from herdstream.streams.gate import READERS, grant_of, open_to
@@ -112,7 +118,7 @@ def add_site_routes(app: FastAPI, ingest: Ingest, queries: Queries) -> None:
     @open_to(*READERS)
     async def positions(request: Request, herd: Herds, time: Time = None) -> Response:
         """Each animal's last good fix up to a time, with what it was doing."""
-        at_us = time and microseconds(time)
+        at_us = microseconds(time) if time else None
         return await queries.answer(
             request,
             lambda view: {
@@ -130,7 +136,7 @@ def add_site_routes(app: FastAPI, ingest: Ingest, queries: Queries) -> None:
         end: Time = None,
     ) -> Response:
         """Thinned tracks over some hours. Those of large herds with fast collars are cut to their newest part."""
-        end_us = end and microseconds(end) + 1
+        end_us = microseconds(end) + 1 if end else None
         return await queries.answer(request, lambda view: _tracks(view, herd, animal, hours, end_us))
 
     @app.get("/v1/layers/{kind}", response_model=replies.FeatureCollection)
@@ -145,7 +151,7 @@ def add_page_routes(app: FastAPI, queries: Queries) -> None:
     @open_to(*READERS)
     async def herd(request: Request, herd: Herd, days: Days = 2, end: Time = None) -> Response:
         """A herd's activity budget, group measures, correlation and environment estimates."""
-        end_us = end and microseconds(end)
+        end_us = microseconds(end) if end else None
         return await queries.answer(request, lambda view: herd_page(view, _one(view, herd), days, end_us))
 
     @app.get("/v1/animals", response_model=replies.AnimalsReply)
@@ -158,7 +164,7 @@ def add_page_routes(app: FastAPI, queries: Queries) -> None:
     @open_to(*READERS)
     async def animal(request: Request, herd: Herd, animal: str, days: Days = 2, end: Time = None) -> Response:
         """One animal against its own past and against the rest of its herd."""
-        end_us = end and microseconds(end)
+        end_us = microseconds(end) if end else None
         return await queries.answer(
             request, lambda view: animal_page(view, _one(view, herd), animal, days, end_us)
         )
@@ -200,6 +206,7 @@ def _site(view: View, settings: Dashboard) -> replies.SiteReply:
 
 def _herd_entry(view: View, herd_id: str) -> replies.HerdEntry:
     extent, heard = view.extent(herd_id), view.latest(herd_id)
+    step = step_s(view, herd_id, extent) if extent and len(view.herds) <= MAX_HERDS_AT_ONCE else None
     members = view.members(herd_id, extent.end_us - 1 if extent else None)
     return {
         "herd_id": herd_id,
@@ -207,7 +214,8 @@ def _herd_entry(view: View, herd_id: str) -> replies.HerdEntry:
         "species": sorted({each.species for each in members if each.species}),
         "live": view.is_live(herd_id),
         "simulated": herd_id.startswith(SIMULATED_PREFIX),
-        "step_s": step_s(view, herd_id, extent) if extent else None,
+        "step_s": step,
+        "silent_after_s": silent_after_s(step),
         "first": replies.as_time(extent.start_us) if extent else None,
         "last": replies.as_time(extent.end_us) if extent else None,
     }

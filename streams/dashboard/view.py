@@ -104,9 +104,8 @@ class View:
             for piece in filter(is_timed, self._pieces("readings", herd_id, Span())):
                 times_us += [piece.group.first_us, piece.group.last_us + 1]
         if heard := self.latest(herd_id):
-            newest_us = max(
-                (each[0] for each in (*heard.fixes.values(), *heard.activities.values())), default=0
-            )
+            heard_us = [fix.time_us for fix in heard.fixes.values()]
+            newest_us = max(heard_us + [each.time_us for each in heard.activities.values()], default=0)
             times_us += [newest_us - newest_us % HOUR_US, newest_us + 1] if newest_us else []
         elif times_us:
             # Hours close well after their fixes are stored. A flagged fix may have any time, hence the limit.

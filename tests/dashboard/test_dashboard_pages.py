@@ -2,6 +2,7 @@
 
 import json
 import time
+from urllib.parse import urlencode
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from playwright.sync_api import expect
 
 import herdstream
 from herdstream.records.labels import read_labels
+from herdstream.records.registry import Registry
 from herdstream.streams.log import now_us
 from support.browser import chromium, visit
 from support.incidents import alert_row, commit_alerts
@@ -98,10 +100,8 @@ def sign_in(page, web, role="staff", **limits):
 
 
 def go(page, web, name, **query):
-    page.evaluate(
-        "([name, query]) => { document.querySelector('main').ariaBusy = 'true'; location.hash = `#/${name}?${new URLSearchParams(query)}`; }",
-        [name, query],
-    )
+    page.locator("main").evaluate("(main) => main.ariaBusy = 'true'")
+    page.goto(f"{web.url}/#/{name}?{urlencode(query)}")
     page.wait_for_selector("main[aria-busy=false]")
     assert "cannot be shown" not in page.inner_text("main"), page.inner_text("main")
 
@@ -251,3 +251,22 @@ def test_a_base_map_is_fetched_only_where_the_site_asks_for_one(page, web):
         page.evaluate("() => { try { document.body.innerHTML = '<b>'; } catch { return 'refused'; } }")
         == "refused"
     )
+
+
+def test_an_admin_publishes_a_model_and_rolls_it_back(page, web):
+    seconds = np.arange(4800) / 10
+    is_moving = seconds % 60 < 30
+    signals = [shaking(name, seconds, np.where(is_moving, 2, 0.02)) for name in "abc"]
+    labelled = [each.assign(activity=np.where(is_moving, "grazing", "lying")) for each in signals]
+    herdstream.fit_activity(pd.concat(labelled), web.data, window_s=3, model="logistic")
+    sign_in(page, web)
+    go(page, web, "models")
+    assert "activity-1" in page.inner_text("main") and not page.get_by_role("button", name="Publish").count()
+    sign_in(page, web, "admin")
+    go(page, web, "models")
+    page.get_by_role("button", name="Publish").click()
+    expect(page.get_by_text("In use", exact=True)).to_be_visible()
+    assert Registry(web.ingest.store).active() == {"activity": "activity-1"}
+    page.get_by_role("button", name="Roll back").click()
+    expect(page.get_by_text("No version is in use now.")).to_be_visible()
+    assert Registry(web.ingest.store).active() == {}

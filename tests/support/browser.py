@@ -31,7 +31,6 @@ def chromium():
 
 
 def visit(page, url):
-    """Load a page of the dashboard afresh, and wait until it has its data."""
-    page.goto("about:blank")
+    """Load a page of the dashboard, and wait until it has its data."""
     page.goto(url)
     page.wait_for_selector("main[aria-busy=false]")

@@ -38,6 +38,12 @@ export async function send(method, path, body) {
 
 export const pause = (seconds) => new Promise((resume) => setTimeout(resume, 1000 * seconds));
 
+/** Repeats an action until the signal ends, but not while the tab is hidden. `seconds` may be a function. */
+export async function every(seconds, signal, action) {
+  const gap = () => (document.hidden ? 1 : typeof seconds === "function" ? seconds() : seconds);
+  for (await pause(gap()); !signal.aborted; await pause(gap())) if (!document.hidden) await action();
+}
+
 const troubles = new Map();
 
 function tell(asker, trouble) {
@@ -49,7 +55,7 @@ function tell(asker, trouble) {
 }
 
 /**
- * Shows a reply now, and again whenever it has changed, until the signal ends. A hidden tab asks for nothing.
+ * Shows a reply now, and again whenever it has changed, until the signal ends.
  * Resolves after the first showing, to a function that asks again at once.
  */
 export async function watch(path, query, seconds, signal, show) {
@@ -65,10 +71,6 @@ export async function watch(path, query, seconds, signal, show) {
   }
   await ask();
   signal.addEventListener("abort", () => tell(ask, null));
-  (async () => {
-    for (await pause(seconds); !signal.aborted; await pause(document.hidden ? 1 : seconds)) {
-      if (!document.hidden) await ask().then(() => tell(ask, null), (error) => tell(ask, !signal.aborted && error.message));
-    }
-  })();
+  every(seconds, signal, () => ask().then(() => tell(ask, null), (error) => tell(ask, !signal.aborted && error.message)));
   return ask;
 }

@@ -103,7 +103,7 @@ function takeSite(reply) {
 }
 
 try {
-  await watch("v1/site", {}, 5, forever, takeSite);
+  await watch("v1/site", {}, () => Math.max(5, site.herds.length / 10), forever, takeSite);
   drawFrame();
   addEventListener("hashchange", route);
   route();

@@ -1,7 +1,7 @@
 // Paints a map's scene, from the ground up.
 
 export const WORLD_M = 2 * Math.PI * 6378137;
-const TILE_PX = 256, DEEPEST_TILES = 19, TILES_KEPT = 300, GLIDE_MS = 900, MOST_NAMES = 40;
+const TILE_PX = 256, DEEPEST_TILES = 19, TILES_KEPT = 300, GLIDE_MS = 900, MOST_NAMES = 40, MOST_NAMED_POINTS = 12;
 const tiles = new Map(), stillness = matchMedia("(prefers-reduced-motion: reduce)");
 
 function drawTiles(pen, view, toScreen) {
@@ -58,7 +58,7 @@ function namePlace(shape, toScreen, [width, height]) {
   const pixels = (shape.rings?.[0] ?? shape.lines?.[0] ?? shape.points).map(toScreen);
   const within = (axis, length) => pixels.reduce(([low, high], pixel) => [Math.min(low, Math.max(pixel[axis], 0)), Math.max(high, Math.min(pixel[axis], length))], [length, 0]);
   const [left, right] = within(0, width), [top, bottom] = within(1, height);
-  if (!shape.rings) return left <= right && top <= bottom && [pixels[pixels.length >> 1][0], pixels[pixels.length >> 1][1] - 18];
+  if (!shape.rings) return left <= right && top <= bottom && [pixels[pixels.length >> 1][0], pixels[pixels.length >> 1][1] - 13];
   // A zone may hold many paddocks, so its name goes by its edge.
   return right - left > 60 && bottom - top > 24 && [(left + right) / 2, shape.kind === "zone" ? top - 9 : (top + bottom) / 2];
 }
@@ -79,6 +79,11 @@ export function drawScene(view, gridSpacing) {
 
   for (const shape of scene.shapes.toSorted((a, b) => (a.kind === "paddock" ? -1 : 0) - (b.kind === "paddock" ? -1 : 0))) {
     const [fill, edge, opacity] = { paddock: ["field", "fence", hasTiles ? 0.25 : 0.8], keep_out: ["critical", "critical", 0.12] }[shape.kind] ?? ["grey", "grey", 0];
+    if (shape.points) {
+      set({ fillStyle: colour(edge), globalAlpha: 0.7 });
+      for (const [x, y] of shape.points.map(toScreen)) pen.fillRect(x - 3, y - 3, 6, 6);
+      continue;
+    }
     trace(pen, shape, toScreen);
     set({ fillStyle: colour(fill), globalAlpha: opacity });
     if (!shape.lines) pen.fill("evenodd");
@@ -116,9 +121,10 @@ export function drawScene(view, gridSpacing) {
   for (const [dot, x, y] of marked.slice(0, MOST_NAMES)) label(dot.name, x, y - radius - 15, colour(dot.ring));
   if (placed.length <= 600) taken.push(...placed.map(([, x, y]) => [x, y, radius]));
   set({ font: "12px system-ui, sans-serif" });
-  for (const shape of scene.shapes) {
-    const place = namePlace(shape, toScreen, view.size);
-    if (place) label(shape.name, ...place, colour(shape.kind === "keep_out" ? "critical" : "quiet"));
+  const named = scene.shapes.map((shape) => [shape, namePlace(shape, toScreen, view.size)]).filter(([, place]) => place);
+  const hasFewPoints = named.filter(([shape]) => shape.points).length <= MOST_NAMED_POINTS;
+  for (const [shape, place] of named) {
+    if (hasFewPoints || !shape.points) label(shape.name, ...place, colour(shape.kind === "keep_out" ? "critical" : "quiet"));
   }
   for (const [dot, x, y] of isFew ? placed : []) if (!dot.ring) label(dot.name, x, y - radius - 8, colour("ink"));
   return glide < 1;

@@ -61,7 +61,7 @@ function correlationCard({ correlation, start, end }) {
       marks.length > 0 && ` The pattern last changed ${when(marks.at(-1))}.`),
     chart({ title, start, end, format: percent, min: 0, max: 1, height: 220, marks, marksLabel: "Change of pattern",
       series: [index("drift", "Travelling one way (drift)", "orange"), index("diffusion", "Moving in step (diffusion)", "blue")] }),
-    note(`The share of the animals' movement that they have in common, lately over steps of ${duration(values.step_s.at(-1))}. Bands are 95% intervals. A line lies at 0 where the data are told as well without it.`));
+    note(`The share of the animals' movement that they have in common, lately over steps of ${duration(values.step_s.at(-1))}. Bands are 95% intervals. A line is at 0 where the data fit as well without it.`));
 }
 
 function estimateCard(page, { start, end }, estimate) {

@@ -1,6 +1,6 @@
 // Where the animals are, or were.
 
-import { address, animalAddress, watch } from "../api.js";
+import { address, animalAddress, every, watch } from "../api.js";
 import { field, h, note, pill, put, select, swatch } from "../dom.js";
 import { incidentList, tone } from "../incident_list.js";
 import { trackShape } from "../map_drawing.js";
@@ -75,7 +75,7 @@ class MapPage {
     this.following?.abort();
     this.following = new AbortController();
     const { signal } = this.following, herd = this.herds;
-    const show = (path, query, every, take) => (time ? this.page.get(path, query).then(take) : watch(path, query, every, signal, take));
+    const show = (path, query, gap, take) => (time ? this.page.get(path, query).then(take) : watch(path, query, gap, signal, take));
     if (!this.hours) this.tracks = [];
     await Promise.all([
       show("v1/positions", { herd, time }, Math.max(1, this.animals / 400), ({ herds }) => this.takePositions(herds)),
@@ -95,7 +95,7 @@ class MapPage {
     this.dots = new Map();
     shown.forEach((herd, order) => {
       const newest = herd.time_s.reduce((a, b) => Math.max(a, b)), entry = this.page.entry(herd.herd_id);
-      const oldBefore = (this.timeline.time ?? (entry.live ? now() : newest)) - Math.max(HOUR / 2, 3 * (entry.step_s ?? 4 * HOUR));
+      const oldBefore = (this.timeline.time ?? (entry.live ? now() : newest)) - entry.silent_after_s;
       const plainColour = hasActivity ? "grey" : PALETTE[order % (PALETTE.length - 1)];
       if (!isPast) this.newestFix = Math.max(this.newestFix ?? 0, newest);
       herd.animal_id.forEach((name, place) => {
@@ -197,8 +197,8 @@ class MapPage {
   }
 
   async showLayer(kind) {
+    if (kind !== this.layerKind) put(this.parts.layer, kind && "Loading…");
     this.layerKind = kind;
-    put(this.parts.layer, kind && "Loading…");
     const herds = kind ? this.positions.map((herd) => herd.herd_id) : [];
     const features = (await Promise.all(herds.map((herd) => this.page.get(`v1/layers/${kind}`, { herd })))).flatMap((each) => each.features);
     if (kind !== this.layerKind) return;
@@ -207,7 +207,7 @@ class MapPage {
     this.view.show({ layer: this.view.outlines(features).map((shape) => ({ ...shape, colour: colour(shape.label), opacity: 0.04 + 0.5 * (shape.value ?? 0) })) });
     put(this.parts.layer, kind && !features.length ? "This model has nothing to show here." : kind && [
       areGroups ? labels.map((label) => h("span", swatch(colour(label)), label)) : h("span", swatch("pink"), "The stronger the colour, the more the model expects the animals there."),
-      h("span", "It is of the newest data.")]);
+      h("span", "It does not follow the time slider.")]);
   }
 }
 
@@ -221,6 +221,6 @@ export default async function show(page) {
     page.watch("v1/incidents", { state: "open", herd, limit: 100 }, 5, ({ incidents }) => map.takeIncidents(incidents)),
   ]);
   // The age of the newest fix grows although nothing arrives.
-  const timer = setInterval(() => map.describe(), 5000);
-  page.signal.addEventListener("abort", () => clearInterval(timer));
+  every(5, page.signal, () => map.describe());
+  every(120, page.signal, () => map.layerKind && map.showLayer(map.layerKind).catch((error) => map.fail(error)));
 }

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 from herdstream.arguments import Folder, Table, Tables, sources_of
 from herdstream.records.errors import InputError
@@ -26,6 +26,14 @@ def fit_jsmm(
     classes: Mapping[int, str] | Mapping[str, str] | None = None,
     baseline: str | None = None,
     every: str | None = None,
+    effort: "Table | None" = None,
+    nodes: "Table | None" = None,
+    triangles: "Table | None" = None,
+    traps: "Table | None" = None,
+    trap_radius: float | None = None,
+    mesh_detail: float | None = None,
+    scheme: str | None = None,
+    table_detail: float | None = None,
     traits: "Table | None" = None,
     phylogeny: "Table | None" = None,
     use_traits: Sequence[str] = (),
@@ -83,6 +91,31 @@ def fit_jsmm(
         start=start.isoformat() if isinstance(start, datetime) else start,
         end=end.isoformat() if isinstance(end, datetime) else end,
     )
+    trapping: dict[str, Any] = {
+        "effort": table(effort),
+        "nodes": table(nodes),
+        "triangles": table(triangles),
+        "traps": table(traps),
+        "trap_radius": trap_radius,
+        "mesh_detail": mesh_detail,
+        "scheme": scheme,
+        "table_detail": table_detail,
+    }
+    if any(each is not None for each in trapping.values()):
+        from herdstream.offline.jsmm.captures.job import fit_captures
+        from herdstream.offline.jsmm.captures.settings import CaptureSettings
+
+        of_map = given(of_tracks)
+        for name in sorted(of_map.keys() - {"habitat", "classes", "baseline"}):
+            raise InputError(f"--{name.replace('_', '-')} is for tracks, and not for captures")
+        if len(sources) != 1 or likelihood is not None:
+            raise InputError(
+                "a fit to traps takes one table of captures, with species, individual, day and trap"
+            )
+        own, options = CaptureSettings(**trapping, **of_map), read_options(reading)
+        return fit_captures(
+            sources[0], own, settings, options, data=data, out=out, publish=publish, on_progress=on_progress
+        )
     if likelihood is not None:
         if sources or given(of_tracks):
             raise InputError("a likelihood of your own holds its own data, so give no tracks or landscape")

@@ -13,7 +13,12 @@ from herdstream.cli.reading_options import reads_tables
 from herdstream.records.errors import InputError
 from herdstream.records.read_options import Reading
 
-TRACKS, SPECIES, CHAINS = "Tracks", "Species", "Chains"
+TRACKS, CAPTURES, SPECIES, CHAINS = (
+    "Tracks",
+    "Captures (with --habitat, --class and --baseline)",
+    "Species",
+    "Chains",
+)
 SPECIES_LISTED = 15
 
 
@@ -40,6 +45,26 @@ def command(
     only_herd: Annotated[str | None, _option(TRACKS, "HERD", "Only this herd.")] = None,
     start: Annotated[str | None, _option(TRACKS, "TIME", "From this time.")] = None,
     end: Annotated[str | None, _option(TRACKS, "TIME", "Until this time.")] = None,
+    effort: Annotated[
+        Path | None, _option(CAPTURES, "FILE", "A row of day and trap for each opening.")
+    ] = None,
+    traps: Annotated[
+        Path | None, _option(CAPTURES, "FILE", "Where they stand, to build a mesh about.")
+    ] = None,
+    trap_radius: Annotated[
+        float | None, _option(CAPTURES, "METRES", "What a trap draws from. Else 30.")
+    ] = None,
+    mesh_detail: Annotated[float | None, _option(CAPTURES, "X", "2 halves the triangles' sides.")] = None,
+    nodes: Annotated[Path | None, _option(CAPTURES, "FILE", "Of your own mesh: node, x, y and trap.")] = None,
+    triangles: Annotated[
+        Path | None, _option(CAPTURES, "FILE", "Its node1, node2, node3 and habitat.")
+    ] = None,
+    scheme: Annotated[
+        str | None, _option(CAPTURES, "NAME", "accurate, or paper for the authors' steps.")
+    ] = None,
+    table_detail: Annotated[
+        float | None, _option(CAPTURES, "X", "Above 1, a finer likelihood table.")
+    ] = None,
     traits: Annotated[Path | None, _option(SPECIES, "FILE", "A table with a row for each species.")] = None,
     phylogeny: Annotated[
         Path | None, _option(SPECIES, "FILE", "Newick, a correlation matrix, taxonomy columns, or none.")
@@ -80,6 +105,14 @@ def command(
             only_herd=only_herd,
             start=start,
             end=end,
+            effort=effort,
+            traps=traps,
+            trap_radius=trap_radius,
+            mesh_detail=mesh_detail,
+            nodes=nodes,
+            triangles=triangles,
+            scheme=scheme,
+            table_detail=table_detail,
             traits=traits,
             phylogeny=phylogeny,
             use_traits=trait or (),
@@ -123,7 +156,8 @@ def _describe(fit: dict[str, Any]) -> str:
     verdict = "converged" if fit["converged"] else "did NOT converge"
     lines = [
         f"{len(fit['species']):,} species. {fit['chains']} chains of {fit['sweeps']:,} sweeps {verdict}. "
-        f"R-hat is up to {fit['max_rhat'] or float('inf'):.3f}, with {fit['min_ess'] or 0:,.0f} effective draws or more.",
+        f"R-hat is up to {fit['max_rhat'] or float('inf'):.3f}, "
+        f"with {fit['min_ess'] or 0:,.0f} effective draws or more.",
         "These are posterior means with 95% intervals.",
     ]
     for title, key in (("Effect", "effects"), ("Species", "species"), ("Predicted", "predicted")):

@@ -1,0 +1,91 @@
+"""From captures, effort and a landscape to a joint fit."""
+
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from herdstream.models.jsmm.likelihood import Likelihood
+from herdstream.models.kernel import Floats
+from herdstream.offline.jobs.finish import Result, check_out
+from herdstream.offline.jobs.inputs import Provenance, Source
+from herdstream.offline.jsmm.assemblage import assemble
+from herdstream.offline.jsmm.captures.settings import CaptureSettings
+from herdstream.offline.jsmm.fitting import RUNS_FOLDER, fit_study
+from herdstream.offline.jsmm.settings import Settings, given
+from herdstream.offline.jsmm.study import Study
+from herdstream.records.errors import InputError
+from herdstream.records.extras import needs_extra
+from herdstream.records.read_options import ReadOptions
+from herdstream.records.side_tables import Table
+from herdstream.records.store import Store
+from herdstream.streams.progress import OnProgress, no_progress
+
+with needs_extra("bayes"):
+    from herdstream.models.diffusion.lattice import Lattice, rough_theta
+    from herdstream.models.diffusion.likelihood import SCHEMES
+    from herdstream.offline.jsmm.captures.findings import NO_STREAM, add_findings
+    from herdstream.offline.jsmm.captures.histories import read_histories
+    from herdstream.offline.jsmm.captures.landscape import read_landscape
+    from herdstream.offline.jsmm.captures.tabulating import fingerprint, tabulate
+
+NOTABLE_ADDED_FLOW = 0.05
+
+
+def fit_captures(
+    captures: Table,
+    own: CaptureSettings,
+    settings: Settings,
+    options: ReadOptions,
+    *,
+    data: Path | str,
+    out: Path | str | None = None,
+    publish: bool = False,
+    on_progress: OnProgress = no_progress,
+) -> Result:
+    if publish:
+        raise InputError(f"--publish: {NO_STREAM}. Leave it out: the fit is saved and reported all the same")
+    check_out(out)
+    landscape = read_landscape(own, options.crs)
+    names, legs, effort = read_histories(captures, own.effort, landscape, options)
+    # A fault in the traits is better found before the table is made.
+    assemble(names, settings)
+    mesh, (first, second) = landscape.mesh, landscape.habitats
+    model = SCHEMES[own.scheme or "accurate"](mesh, effort)
+    notes = list(landscape.notes)
+    if own.scheme != "paper" and mesh.added_flow > NOTABLE_ADDED_FLOW:
+        notes.append(
+            f"The mesh has so many obtuse triangles that diffusion on it is {mesh.added_flow:.0%} too fast, and "
+            "D comes out too low. Use a Delaunay mesh, or have one built with --traps."
+        )
+    lattice = Lattice.of(model, legs, own.table_detail or 1.0)
+    table = tabulate(model, legs, lattice, Store(data).root / RUNS_FOLDER, on_progress)
+
+    labels = {f"log_k_{second}": f"log preference for {second} over {first}"} if mesh.has_two_habitats else {}
+    labels |= {
+        "log_mortality_per_day": "log mortality (a day)",
+        "log_D_m2_per_day": "log diffusion (m² a day)",
+        "logit_q": "logit capture probability",
+    }
+    # The paper's scheme can find a long flight impossible, until diffusion is fast enough.
+    start = np.tile(rough_theta(model, legs), (len(names), 1))
+    for _ in range(20):
+        start[:, 2] += 0.5 * ~np.isfinite(table.log_likelihood(start))
+
+    def log_likelihood(theta: Floats) -> Floats:
+        return table.log_likelihood(mesh.with_preference(theta))
+
+    recaptures = np.bincount(legs.species[legs.recaptured], minlength=len(names))
+    study = Study(
+        Likelihood(names, list(labels), log_likelihood, start[:, -len(labels) :]),
+        "diffusion",
+        fingerprint(model, legs, lattice),
+        {"marked": np.bincount(legs.species) - recaptures, "recaptures": recaptures},
+        labels,
+        partial(add_findings, table=table, landscape=landscape, on_progress=on_progress),
+        notes,
+    )
+    reading = {name: value for name in ("crs", "time_format", "species") if (value := getattr(options, name))}
+    sources = [Source.of(captures), Source.of(own.effort), *landscape.sources]
+    provenance = Provenance(sources, given(own) | reading, settings.seed, False)
+    return fit_study(study, settings, provenance, data=data, out=out, on_progress=on_progress)

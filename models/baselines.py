@@ -60,9 +60,9 @@ def usual_peak(values: Floats, columns: Ints, per_day: int, around: int | None =
 def mean_of_others(values: Floats, at_least: int = 2) -> Floats:
     """One animal that is off on an errand of its own counts as no more than the next highest."""
     known = ~np.isnan(values)
-    if len(values) >= 4:
+    if len(values) >= 3:
         second = -np.sort(-values, axis=0)[1]
-        values = np.where(known.sum(axis=0) >= 4, np.minimum(values, second), values)
+        values = np.where(known.sum(axis=0) >= 3, np.minimum(values, second), values)
     filled, others = np.where(known, values, 0), known.sum(axis=0) - known
     return np.where(others >= at_least, (filled.sum(axis=0) - filled) / np.maximum(others, 1), np.nan)
 

@@ -99,6 +99,8 @@ class Ledger:
 
     def forget(self, subjects: int, now_us: int, keep_us: int, keep_rows: int) -> None:
         """Keep a span before each subject's own newest row up to now, and some rows before that."""
+        if not len(self):
+            return
         subject, offsets = np.arange(subjects), self.offsets(subjects)
         newest_us = self.time_us(np.maximum(self.after(subject, now_us) - 1, 0))
         first = np.maximum(self.after(subject, newest_us - keep_us) - keep_rows, offsets[:-1])

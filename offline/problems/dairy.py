@@ -49,8 +49,8 @@ class Dairy(World):
         )
         self._yard = self._add_plot(0, 1, max(20, side_m / 5))
         self._pond = self._add_plot(0, -1, side_m - 20)
-        self._silage = self._add_plot(_COLUMNS + 1.5, -1, 50)
-        self._pens = [self._add_plot(column, 1, 60) for column in (-_COLUMNS - 1, _COLUMNS + 1)]
+        self._silage = self._add_plot(_COLUMNS + 1.75, -1, 50)
+        self._pens = [self._add_plot(column, 1, 60) for column in (-_COLUMNS - 1, _COLUMNS + 0.8)]
 
         west, east = -(_COLUMNS + 1.5) * side_m, (_COLUMNS + 2) * side_m
         self.map = Map(

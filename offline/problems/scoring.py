@@ -4,15 +4,17 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from herdstream.offline.problems.catalogue import PROBLEMS
 from herdstream.records.errors import InputError
+from herdstream.streams.incidents.alert import alerts_of
+from herdstream.streams.incidents.grouping import group
 
 # An alert that finds a problem says that it began no later than this after its end: one fix at the slowest rate.
 _LATEST_OPENING = pd.Timedelta(hours=4)
 # A figure over the past day stays odd for a day.
 _AFTERMATH = pd.Timedelta(hours=24)
-_NEVER = pd.Timestamp("2200-01-01", tz="UTC")
 _HOUR = pd.Timedelta(hours=1)
 
 
@@ -21,7 +23,7 @@ class Score:
     """Scores of several trials can be added."""
 
     # The truth's rows, with `found`, `delay_h`, the `rules` that found it, and two counts of further incidents:
-    # `repeats` of a family that had found it already, and `consequences` in other families.
+    # `repeats` that found it again, and `consequences` in other families.
     cases: pd.DataFrame
     # The incidents that no problem explains: problem (the family), herd_id, animal_id, opened, raised, rules.
     false_incidents: pd.DataFrame
@@ -88,7 +90,7 @@ def score(alerts: pd.DataFrame, truth: pd.DataFrame, animal_weeks: float) -> Sco
         caused = about & (in_time | lingering) & alerts["problem"].isin(problem.found_by + problem.causes)
         explained |= caused.to_numpy(bool)
         delays_h.append(max((finders["raised"].min() - case["start"]) / _HOUR, 0) if len(finders) else np.nan)
-        repeats.append(len(finders["incident"].unique()) - len(finders["problem"].unique()))
+        repeats.append(max(finders["incident"].nunique() - 1, 0))
         found_by.append(_names(finders["rule"]))
         consequences.append(alerts["incident"][caused].nunique() - finders["incident"].nunique())
 
@@ -117,22 +119,25 @@ def _times(column: pd.Series) -> pd.Series:
 
 
 def _with_incidents(alerts: pd.DataFrame) -> pd.DataFrame:
-    """Number the incidents: alerts of one family and subject that are open at the same time make one."""
+    """Number the incidents, as the service would group these alerts."""
     alerts = alerts.rename(columns={} if "closed" in alerts else {"resolved": "closed"})
     if len(alerts) and (missing := {"problem", "herd_id", "animal_id", "opened"} - set(alerts.columns)):
         raise InputError(f"the alerts lack these columns: {', '.join(sorted(missing))}")
     if "alert_id" in alerts:  # An alert is written again when it closes.
         alerts = alerts.drop_duplicates("alert_id", keep="last")
-    texts, times = ["rule", "problem", "herd_id", "animal_id"], ["opened", "raised", "closed"]
-    alerts = alerts.reindex(columns=texts + times).astype(dict.fromkeys(texts, object))
+    texts, times = ["rule", "problem", "herd_id", "animal_id", "severity"], ["opened", "raised", "closed"]
+    alerts = alerts.reindex(columns=[*texts, *times, "lon", "lat"]).astype(dict.fromkeys(texts, object))
     alerts = alerts.assign(**{name: _times(alerts[name]) for name in times})
     alerts["rule"] = alerts["rule"].where(alerts["rule"].notna(), alerts["problem"])
     alerts["raised"] = alerts["raised"].fillna(alerts["opened"])
-    alerts["closed"] = alerts["closed"].fillna(_NEVER).clip(lower=alerts["raised"])
+    alerts["closed"] = alerts["closed"].mask(alerts["closed"] < alerts["raised"], alerts["raised"])
     alerts = alerts.sort_values("raised", kind="stable", ignore_index=True)
-    # An outage is of the whole site.
-    herds = alerts["herd_id"].where(alerts["problem"] != "outage")
-    subject = alerts.groupby([alerts["problem"], herds, alerts["animal_id"]], dropna=False).ngroup()
-    open_until = alerts["closed"].groupby(subject).cummax().groupby(subject).shift()
-    opens = ~(alerts["raised"] <= open_until)
-    return alerts.assign(incident=alerts.index.to_series().where(opens).groupby(subject).ffill())
+    places = alerts.index.map("{:012}".format)
+    table = pa.Table.from_pandas(alerts.drop(columns=texts).assign(alert_id=places), preserve_index=False)
+    for name in texts:
+        table = table.append_column(name, pa.array(alerts[name], pa.string(), from_pandas=True))
+    incident = np.zeros(len(alerts), np.int64)
+    for each in group(alerts_of(table)):
+        members = [int(alert.alert_id) for alert in each.alerts]
+        incident[members] = min(members)
+    return alerts.assign(incident=incident)

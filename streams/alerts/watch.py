@@ -43,6 +43,7 @@ ROUND_US = 10 * MINUTE_US
 # A live herd whose data have paused, as after a batch, is judged without waiting for its round.
 PAUSE_US = 2 * SECOND_US
 MAX_SPARE_ROUNDS = 10
+DOWNTIME_US = 65 * MINUTE_US
 # A long span is judged in parts of about this many slots for all the animals together.
 PART_SLOTS = 250_000
 
@@ -92,12 +93,14 @@ class Watch:
             self.spare_rounds, is_round = self.spare_rounds - 1, True
         elif not self.queued or clock_us // MINUTE_US == self.looked_us // MINUTE_US:
             return None
+        # After the service has been down, what was sent meanwhile gets a round's time to come in.
+        heard_us = self.looked_us if live and clock_us - self.looked_us > DOWNTIME_US else clock_us
         self.looked_us = clock_us
         if is_round:
             self.round_us, self.news_us = clock_us, None
         self._live = live
         cast = self._take_in(herd_id, clock_us, resolver, live=live)
-        now_us = self._judge(cast, clock_us, live=live, is_round=is_round)
+        now_us = self._judge(cast, clock_us, heard_us, is_round=is_round)
         return as_table(herd_id, self.book.take_news(now_us, clock_us - ALERT_AGE_US if live else None))
 
     def still_open(self, herd_id: str) -> pa.Table | None:
@@ -133,9 +136,9 @@ class Watch:
             self._rules = [rule for rule in all_rules() if self._watched[rule.name].any()]
         return cast
 
-    def _judge(self, cast: Cast, clock_us: int, *, live: bool, is_round: bool) -> int:
+    def _judge(self, cast: Cast, clock_us: int, heard_us: int, *, is_round: bool) -> int:
         """Returns the time that the herd has reached."""
-        history, until_us, now_us = self.history, clock_us - 1, clock_us
+        history, live, until_us, now_us = self.history, self._live, clock_us - 1, clock_us
         if not is_round:
             scene = self._scene(cast, BEGINNING_US)
             self._apply([rule for rule in self._rules if rule.urgent], scene, until_us)
@@ -151,8 +154,8 @@ class Watch:
                 now_us = min(now_us, until_us)
         part_us = max(DAY_US, PART_SLOTS // max(len(cast.names), 1) * SLOT_US)
         while (end_us := self._first_new_us() + part_us) < min(until_us, END_US // 2):
-            self._apply(self._rules, self._scene(cast, min(end_us, now_us)), end_us)
-        scene = self._scene(cast, now_us)
+            self._apply(self._rules, self._scene(cast, min(end_us, now_us, heard_us)), end_us)
+        scene = self._scene(cast, min(now_us, heard_us))
         self._apply([rule for rule in self._rules if rule.urgent], scene, clock_us - 1)
         self._apply([rule for rule in self._rules if not rule.urgent], scene, until_us)
         self._tidy(scene, until_us, now_us)

@@ -39,21 +39,21 @@ def test_recall_delay_consequences_and_false_incidents():
         alerts(
             ("down", "cows", "Daisy", 99, 105, 110),
             ("down", "cows", "Daisy", 100, 107, 111),  # A second rule, in the same incident.
-            ("down", "cows", "Daisy", 112, 118, 121),  # A repeat.
-            ("apart", "cows", "Daisy", 101, 103, 121),
+            ("down", "cows", "Daisy", 118, 119, 121),  # A repeat.
+            ("fence", "cows", "Daisy", 101, 103, 121),
             ("apart", "cows", "Rose", 201, 203, 221),  # A consequence does not find the fall.
             ("proximity", "bulls", "Rex", 301, 302, 305),
             ("apart", "cows", "Lily", 401, 402, 404),
             ("split", "cows", None, 400, 400.5, 404),
             ("outage", "cows", None, 500, 501, 506),
             ("outage", "bulls", None, 500, 502, 506),
-            # The false ones: another animal, no consequence, too early, too late, another herd, and in an outage.
+            ("collar", "cows", "Lily", 520, 523, 526),  # False: the outage is over.
+            # The false ones: another animal, no consequence, too early, too late and another herd.
             ("down", "cows", "Lily", 100, 105, 110),
             ("battery", "cows", "Daisy", 106, 106, None),
             ("down", "cows", "Rose", 190, 195, 230),
             ("down", "cows", "Daisy", 130, 135, 140),
             ("split", "bulls", None, 400, 401, 404),
-            ("collar", "cows", "Lily", 500, 503, 506),
         ),
         TRUTH,
         animal_weeks=200,
@@ -68,7 +68,7 @@ def test_recall_delay_consequences_and_false_incidents():
 
 
 def test_an_alert_written_at_opening_and_closing_counts_once():
-    rows = alerts(*[("down", "cows", "Lily", *hours) for hours in ((1, 2, None), (1, 2, 3), (8, 9, None))])
+    rows = alerts(*[("down", "cows", "Lily", *hours) for hours in ((1, 2, None), (1, 2, 3), (18, 19, None))])
     assert len(score(rows.assign(alert_id=["a", "a", "b"]), TRUTH, 1).false_incidents) == 2
 
 

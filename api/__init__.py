@@ -1,6 +1,8 @@
 """Streaming biologging. Each command is a function here, and `herdstream.models` holds the maths."""
 
 from herdstream.activity import fit_activity
+from herdstream.backtesting import backtest
+from herdstream.clusters import fit_clusters
 from herdstream.correlating import correlate
 from herdstream.environment import fit_environment
 from herdstream.exports import export
@@ -18,12 +20,14 @@ from herdstream.versions import list_models, publish_model, rollback_model
 __all__ = [
     "HerdstreamError",
     "InputError",
+    "backtest",
     "backup",
     "compact",
     "correlate",
     "create_token",
     "export",
     "fit_activity",
+    "fit_clusters",
     "fit_environment",
     "fit_jsmm",
     "fit_steps",

@@ -11,7 +11,7 @@ import typer
 from typer import Option
 
 from herdstream import functions
-from herdstream.cli import activity, correlate, demo, environment, jsmm, models, notify, printing, simulate, steps, tokens, upkeep
+from herdstream.cli import activity, backtest, clusters, correlate, demo, environment, jsmm, models, notify, printing, simulate, steps, tokens, upkeep
 from herdstream.cli.console import progress_bars, start_logging
 from herdstream.cli.export import export
 from herdstream.cli.options import DATA, Data, Files, Jobs, Json, OneHerd, Scheduler
@@ -150,10 +150,12 @@ def recompute(
 
 
 app.command("simulate")(simulate.command)
+app.command("backtest")(backtest.command)
 app.command("correlate")(correlate.command)
 fit.command("activity")(activity.command)
 fit.command("environment")(environment.command)
 fit.command("steps")(steps.command)
+fit.command("clusters")(clusters.command)
 fit.command("jsmm")(jsmm.command)
 for command in (export, refit, upkeep.backup, upkeep.restore, upkeep.compact):
     app.command()(command)

@@ -16,6 +16,7 @@ from threadpoolctl import threadpool_limits
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
+import herdstream
 from herdstream.models.jsmm.hierarchy import Hierarchy
 from herdstream.models.jsmm.landscapes import HabitatMap
 from herdstream.models.jsmm.likelihood import Likelihood
@@ -33,6 +34,7 @@ from herdstream.streams.live.jsmm import load
 from support import SHARED_DATA, species
 
 BIRDS = SHARED_DATA / "jsmm" / "birds"
+DEER = SHARED_DATA / "ssf"
 PARAMETERS = ["log_alpha", "beta_1", "beta_2"]
 
 
@@ -75,6 +77,25 @@ def bird_likelihood():
     for theta in thetas:
         likelihood.log_likelihood(theta)
     print(f"Bird likelihood, 43 species: {(time.process_time() - began) / len(thetas) * 1000:.3f} ms")
+
+
+def deer():
+    """A real animal: fitted on the first half of its fixes, and followed through the second."""
+    fixes = pd.read_csv(DEER / "deer.csv", parse_dates=["time"]).assign(species="Cervus elaphus")
+    half = len(fixes) // 2
+    with tempfile.TemporaryDirectory() as data:
+        fit = herdstream.fit_jsmm(fixes[:half], data, habitat=DEER / "sh_forest.tif")
+        follower = load(Registry(Store(data)).load(fit["version"]))
+    time_us, lon_lat = (
+        fixes["time"].dt.as_unit("us").astype("int64").to_numpy(),
+        fixes[["lon", "lat"]].to_numpy(),
+    )
+    later = Fixes(0 * time_us[half:], time_us[half:], lon_lat[half:], False, ["deer"], ["Cervus elaphus"])
+    chance = follower.follow({}, later).columns["chance"]
+    print(
+        f"Red deer, {len(chance)} later steps: {(chance > 0.5).mean():.0%} in the 50% area, "
+        f"{(chance > 0.05).mean():.0%} in the 95% area, {(chance < 0.001).sum()} with a chance under 0.001"
+    )
 
 
 def alone(likelihood, count, rng, draws=6000):
@@ -152,7 +173,8 @@ def calibration(replicates, count=8, draws=19):
             own = theta[0, 0], theta[1, 2], effects[0, 1], effects[1, 0], covariance[0, 0], covariance[1, 2]
             return np.array([*own, rho + rng.random() * 1e-6, likelihood.log_likelihood(theta).sum()])
 
-        ranks.append(sum(quantities(*each) < quantities(*truth) for each in zip(*drawn[:4], strict=True)))
+        true = quantities(*truth)
+        ranks.append(sum(quantities(*each) < true for each in zip(*drawn[:4], strict=True)))
     for title, own in (
         ("Student's t, default priors", ranks[::2]),
         ("the kernel, narrower priors", ranks[1::2]),
@@ -177,7 +199,7 @@ def large(count=10, animals=5, steps=1000, side=3000, cell_m=30):
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         write_geotiff(folder / "map.tif", habitat[::-1], 500_000, side * cell_m, cell_m, "EPSG:32637", 255)
-        fixes.to_parquet(folder / "fixes.parquet")
+        fixes.to_parquet(folder / "fixes.parquet", index=False)
         options = "--crs", "EPSG:32637", "--habitat", folder / "map.tif", "--data", folder / "data"
         fit, wall_s, cpu_s = command(folder / "fixes.parquet", *options)
         follower = load(Registry(Store(folder / "data")).load(fit["version"]))
@@ -218,6 +240,8 @@ def main():
         birds(0, "--raw-traits", "--max-rhat", "1.02", "--min-ess", "200")
         for seed in range(arguments.seeds):
             birds(seed)
+    if DEER.exists():
+        deer()
     return joint_against_separate(range(arguments.seeds))
 
 

@@ -99,7 +99,7 @@ def _of_tree(text: str, name: str) -> Phylogeny:
 
     def mean_correlation(rows: Sequence[int]) -> Floats:
         names = [first.names[row] for row in rows]
-        return np.asarray(sum(tree.correlation(tree.index.find_all(names)[0]) for tree in each)) / len(each)
+        return np.asarray(sum(tree.correlation(tree.index.find_all(names)[0]) / len(each) for tree in each))
 
     return Phylogeny(first, mean_correlation, f"the mean of {len(each):,} trees")
 

@@ -1,4 +1,4 @@
-"""One Markov chain. A sweep calls the likelihood twice, for all species at once, or thrice with shared parameters.
+"""One Markov chain. A sweep calls the likelihood for all species at once, twice as a rule.
 
 The first call moves every species on its own. The second moves Z or Σ together with the species, each following
 as far as its data allow: Gibbs steps alone crawl when most species have few data. Proposals are shaped by the
@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.random import Generator
 
-from herdstream.models.jsmm.hierarchy import Community, Hierarchy
+from herdstream.models.jsmm.hierarchy import RHO_GRID, Community, Hierarchy
 from herdstream.models.jsmm.likelihood import Likelihood, Unusable
 from herdstream.models.jsmm.sketches import Sketches, times
 from herdstream.models.kernel import Floats
@@ -22,6 +22,7 @@ TAIL_FREEDOM = 8
 TRIALS_KEPT = 256
 FIRST_LESSON = 50
 START_SCATTER = 0.5
+HIGH_RHOS = RHO_GRID[-11:]
 
 
 class _Gaussian(NamedTuple):
@@ -38,10 +39,16 @@ class _Gaussian(NamedTuple):
         precision = np.linalg.inv(prior_covariance)
         covariance = np.linalg.inv(precision + sketches.curvature)
         mean = times(covariance, centres @ precision + sketches.slope)
-        return cls(centres, precision, mean, covariance, np.linalg.cholesky(covariance))
+        return cls(
+            centres,
+            np.asarray(precision, float),
+            mean,
+            covariance,
+            np.asarray(np.linalg.cholesky(covariance), float),
+        )
 
     def standardised(self, theta: Floats) -> Floats:
-        return np.linalg.solve(self.root, (theta - self.mean)[:, :, None])[:, :, 0]
+        return np.asarray(np.linalg.solve(self.root, (theta - self.mean)[:, :, None])[:, :, 0], float)
 
     def log_prior(self, theta: Floats) -> float:
         """The hierarchy's density of the standardised values, but for the determinant of Σ."""
@@ -79,14 +86,14 @@ class Chain:
         theta = given + START_SCATTER * (rng.standard_normal(given.shape) + rng.standard_normal(size))
         theta = np.where(np.isfinite(likelihood.at(theta, shared))[:, None], theta, given)
         values = likelihood.at(theta, shared)
-        for index in np.flatnonzero(np.isinf(values)):
+        for index in np.flatnonzero(np.isinf(values)).tolist():
             raise Unusable(f"the data of {likelihood.species[index]} are impossible at the starting values")
         return cls(
             0,
             theta,
             shared,
             values,
-            np.linalg.lstsq(hierarchy.traits, theta, rcond=None)[0],
+            np.asarray(np.linalg.lstsq(hierarchy.traits, theta, rcond=None)[0], float),
             np.eye(size),
             0.0,
             Sketches.flat(species, size),
@@ -110,6 +117,8 @@ class Chain:
             self._move_spread(likelihood, hierarchy, gaussian, share, rng)
         else:
             self._move_effects(likelihood, hierarchy, gaussian, rng)
+        if self.rho >= HIGH_RHOS[0]:
+            self._move_high_rho(likelihood, hierarchy, rng)
         if len(self.shared):
             self._move_shared(likelihood, rng)
         self.sweeps += 1
@@ -117,7 +126,7 @@ class Chain:
 
     def _tuned(self, accepted: Floats | float) -> Floats | float:
         """The change in a log step size. It fades, so the chain converges to the posterior all the same."""
-        return (accepted - WANTED_ACCEPTANCE) * (1 + self.sweeps / FIRST_LESSON) ** -0.8
+        return (accepted - WANTED_ACCEPTANCE) * float((1 + self.sweeps / FIRST_LESSON) ** -0.8)
 
     def _learn_when_due(self) -> None:
         """Each time the chain has doubled in length, and once between."""
@@ -201,6 +210,15 @@ class Chain:
         if rng.random() < chance:
             self.theta, self.values, self.covariance = theta, values, covariance
         self.spread_steps[index] += self._tuned(chance)
+
+    def _move_high_rho(self, likelihood: Likelihood, hierarchy: Hierarchy, rng: Generator) -> None:
+        """Near 1, ρ holds close relatives together and they hold it there, so both must move at once."""
+        rho, expected = float(rng.choice(HIGH_RHOS)), hierarchy.traits @ self.effects
+        stretch = np.sqrt(hierarchy.variances(rho) / hierarchy.variances(self.rho))
+        theta = expected + hierarchy.rotate_back(stretch[:, None] * hierarchy.rotate(self.theta - expected))
+        values = likelihood.at(theta, self.shared)
+        if -rng.exponential() < (values - self.values).sum():
+            self.theta, self.values, self.rho = theta, values, rho
 
     def _move_shared(self, likelihood: Likelihood, rng: Generator) -> None:
         """A random walk in one of them, by turns."""

@@ -54,7 +54,7 @@ class Landscape(ABC):
 
 
 def _spaced(nearest: float, farthest: float, spacing: float) -> Floats:
-    return np.r_[0, np.exp(np.arange(np.log(nearest), np.log(farthest) + 2 * spacing, spacing))]
+    return np.append(0.0, np.exp(np.arange(np.log(nearest), np.log(farthest) + 2 * spacing, spacing)))
 
 
 class OpenGround(Landscape):
@@ -110,7 +110,7 @@ class CellTable(Landscape):
         for part in self._in_parts(len(places)):
             distance, flat = cdist(places[part], self.places), found[part].reshape(-1)
             first = (np.arange(len(distance))[:, None] * self.habitats + self.habitat) * len(self.distances)
-            away = distance > 0
+            away = distance > self.distances[1]
             flat[first[~away]] = 1
             whole, fraction = np.divmod(np.log(distance[away] / self.distances[1]) / SPACING, 1)
             lowest = first[away] + whole.astype(int) + 2 - points // 2
@@ -149,7 +149,7 @@ class HabitatMap(Landscape):
 
     def locate(self, xy: Floats) -> tuple[Floats, Ints]:
         places = np.floor((xy - self.corner) / self.cell_width)
-        inside = ((places >= 0) & (places < self.habitat.shape[::-1])).all(axis=1)
+        inside = np.asarray(((places >= 0) & (places < self.habitat.shape[::-1])).all(axis=1))
         column, row = np.where(inside[:, None], places, 0).astype(np.int64).T
         habitat = self.habitat[row, column].astype(np.int64)
         return places, np.where(inside & (habitat != NO_HABITAT), habitat, OUTSIDE)

@@ -36,9 +36,8 @@ class Moves(NamedTuple):
 
     def take(self, rows: Ints) -> "Moves":
         """From rising row numbers."""
-        return Moves(
-            *(each[rows] for each in self[:-1]), self.continues[rows] & (np.diff(rows, prepend=-2) == 1)
-        )
+        continues = self.continues[rows] & (np.diff(rows, prepend=-2) == 1)
+        return Moves(self.species[rows], self.start[rows], self.end[rows], self.habitat[rows], continues)
 
 
 @dataclass(frozen=True)

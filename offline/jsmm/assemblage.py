@@ -39,7 +39,8 @@ class Assemblage:
 def assemble(species: Sequence[str], settings: Settings) -> Assemblage:
     if len(species) > MOST_SPECIES:
         raise InputError(f"there are {len(species):,} species, and the limit is {MOST_SPECIES:,}")
-    table, design, notes = None, Design(), []
+    table, design = None, Design()
+    notes: list[str] = []
     untracked = [name for name in settings.predict if NameIndex(species, "the data").find(name) is None]
     rows, untracked_rows = list(range(len(species))), list(range(len(untracked)))
     if settings.traits is not None:
@@ -94,7 +95,7 @@ def _to_predict(
             [f"{index.source} has {len(rows):,} other species. Name those to predict with --predict."],
         )
     names = asked or [index.names[row] for row in rows]
-    known = np.isfinite(design.values(rows)).all(axis=1)
+    known = np.isfinite(design.values(rows).sum(axis=1))
     if not known.all():
         lacking = some([name for name, is_known in zip(names, known, strict=True) if not is_known])
         notes.append(

@@ -82,7 +82,9 @@ class Saved:
     def __init__(self, folder: Path, study: Study, hierarchy: Hierarchy, settings: Settings) -> None:
         likelihood = study.likelihood
         fit = (version("herdstream"), study.fingerprint, likelihood.species, likelihood.parameters)
-        digest = hashlib.sha256(repr((fit, likelihood.shared, settings.chains, settings.seed)).encode())
+        # A run under other thresholds may have passed the check at which this one would stop.
+        sampling = settings.chains, settings.seed, settings.max_rhat, float(settings.min_ess)
+        digest = hashlib.sha256(repr((fit, likelihood.shared, sampling)).encode())
         for array in (hierarchy.traits, hierarchy.correlation, likelihood.start):
             digest.update(b"" if array is None else np.asarray(array, float).tobytes())
         self._path, self._likelihood = folder / f"jsmm-{digest.hexdigest()[:24]}.run", likelihood

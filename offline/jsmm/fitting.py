@@ -1,6 +1,7 @@
 """From a study of any kind to a saved version and its report."""
 
 import logging
+import math
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from herdstream.offline.jsmm.converging import Sampled, Saved, run_to_convergenc
 from herdstream.offline.jsmm.estimates import Estimates, estimate, nested, predict
 from herdstream.offline.jsmm.settings import Settings, given
 from herdstream.offline.jsmm.study import Fit, Study
+from herdstream.records.errors import InputError
 from herdstream.records.store import Store
 from herdstream.streams.progress import OnProgress, no_progress
 
@@ -22,6 +24,7 @@ log = logging.getLogger(__name__)
 
 KIND = "jsmm"
 RUNS_FOLDER = "runs"
+MOST_UNKNOWNS = 10_000
 
 
 def fit_study(
@@ -36,6 +39,8 @@ def fit_study(
 ) -> Result:
     """The traits, the phylogeny and `settings` are added to the provenance here."""
     check_out(out)
+    if (unknowns := math.prod(study.likelihood.shape)) > MOST_UNKNOWNS:
+        raise InputError(f"species times parameters make {unknowns:,}, and the limit is {MOST_UNKNOWNS:,}")
     assemblage = assemble(study.likelihood.species, settings)
     notes = [*study.notes, *assemblage.notes]
     for note in notes:
@@ -64,21 +69,14 @@ def fit_study(
     provenance = provenance._replace(
         sources=[*provenance.sources, *assemblage.sources], settings=provenance.settings | given(settings)
     )
-    try:
-        return finish_fit(
-            KIND,
-            summary | findings.summary,
-            report,
-            provenance,
-            findings.arrays or {"theta": fit.posterior.theta.mean(axis=(0, 1))},
-            findings.held_out,
-            data=data,
-            out=out,
-            publish=publish,
-        )
-    finally:
-        if sampled.converged:
-            saved.remove()
+    arrays = findings.arrays or {"theta": fit.posterior.theta.mean(axis=(0, 1))}
+    summary |= findings.summary
+    result = finish_fit(
+        KIND, summary, report, provenance, arrays, findings.held_out, data=data, out=out, publish=publish
+    )
+    if sampled.converged:
+        saved.remove()
+    return result
 
 
 def _verdict(sampled: Sampled, estimates: Estimates, settings: Settings) -> str:

@@ -97,7 +97,7 @@ def read_cells(source: Table) -> tuple[Habitats, pd.DataFrame]:
     ids = id_keys(table[columns["cell"]])
     faults = {
         "lacks its id, x, y or habitat": table[list(columns.values())].isna().any(axis=1)
-        | ~np.isfinite(xy).all(axis=1),
+        | ~np.isfinite(xy[:, 0] + xy[:, 1]),
         "has the id of an earlier one": ids.duplicated(),
         "lies where an earlier one does": pd.DataFrame(xy).duplicated(),
     }

@@ -81,14 +81,15 @@ def _chosen(tracks: Tracks, species: Ints, intervals_us: Floats) -> StepRule:
     ]
     steps = np.array([_steps_on_time(tracks, rule) for rule in rules])
     every_us = np.array([rule.every_us for rule in rules])
+    cover_us = steps * every_us[:, None]
     # One chance step across a long gap is not a schedule.
-    cover = steps * every_us[:, None] * (steps >= np.minimum(steps.max(axis=0), 3))
+    best_us = (cover_us * (steps >= np.minimum(steps.max(axis=0), 3))).max(axis=0)
     moving = steps.any(axis=0)
-    suits = (cover > 0) & (cover >= LEAST_COVER * cover.max(axis=0))
+    suits = (steps > 0) & (cover_us >= LEAST_COVER * best_us)
     shares = np.array(
         [suits[:, moving & (species == each)].mean(axis=1) for each in np.unique(species[moving])]
     )
     served = np.minimum(shares / LEAST_ANIMALS, 1).sum(axis=0) if len(shares) else np.zeros(len(rules))
     is_apt = (every_us >= SHORTEST_DEFAULT_US) & (steps.sum(axis=1) <= MOST_DEFAULT_STEPS)
     best = np.flatnonzero(served >= served.max() - 1e-9)
-    return rules[best[is_apt[best].argmax()]]
+    return rules[int(best[is_apt[best].argmax()])]

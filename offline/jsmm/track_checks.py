@@ -24,7 +24,7 @@ def add_track_checks(report: Report, fit: Fit, habitats: Habitats, moves: Moves)
     steps = len(real.species)
 
     def simulated(thetas: list[Floats]) -> list[Moves]:
-        copies = Moves(*(np.concatenate([each] * len(thetas)) for each in real))
+        copies = Moves._make(np.concatenate([each] * len(thetas)) for each in real)
         made = habitats.kernel.simulate(np.concatenate([each[real.species] for each in thetas]), copies, rng)
         return [Moves(*parts) for parts in zip(*(np.split(each, len(thetas)) for each in made), strict=True)]
 
@@ -67,7 +67,9 @@ def _pieces(moves: Moves, most: int, rng: Generator) -> Moves:
 
 def _of_steps(moves: Moves, habitats: Habitats) -> dict[str, float]:
     length, unit = moves.length * habitats.kernel.cell_size, habitats.unit
-    found = {f"step, {share}th percentile ({unit})": np.percentile(length, share) for share in (25, 50, 95)}
+    found: dict[str, Any] = {
+        f"step, {share}th percentile ({unit})": np.percentile(length, share) for share in (25, 50, 95)
+    }
     if not habitats.landscape.is_uniform:
         found["share of stays"] = np.mean(length == 0)
     if len(habitats.names) > 1:

@@ -1,12 +1,13 @@
 """The redistribution kernel as a study: its likelihood, its map, and the model that the stream runs."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import cycle
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import logsumexp
 
 from herdstream.models.geodesy import around_centre_m
 from herdstream.models.jsmm.landscapes import OUTSIDE, CellTable, HabitatMap
@@ -16,21 +17,21 @@ from herdstream.models.kernel import Ints
 from herdstream.models.units import SECOND_US
 from herdstream.offline.jobs.report import COLOURS, Report, as_label
 from herdstream.offline.jsmm.habitats import Habitats
+from herdstream.offline.jsmm.stream_model import stream_model
 from herdstream.offline.jsmm.study import Findings, Fit, Study
 from herdstream.offline.jsmm.track_checks import add_track_checks
 from herdstream.offline.jsmm.tracks import Tracked
 from herdstream.records.errors import InputError
-from herdstream.records.registry import Arrays
 from herdstream.records.species_names import some
-from herdstream.streams.live.jsmm import BASES, HECTARE_M2, JointFollower, Recipe, place_steps
+from herdstream.streams.live.jsmm import place_steps
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MOST_CELL_VISITS = 500_000_000
-STREAM_DRAWS, HELD_OUT_DRAWS, HELD_OUT_STEPS = 128, 500, 4000
 MOST_STEPS_DRAWN = 3000
-HABITAT_COLOURS = ("#e4e4e4", "#f2e394", "#a5cfa0", "#b5d3ee", "#d9bfa4", "#d5c2e0", "#f2bfb8", "#9fc9c4")
+NAMED_COLOURS = {"forest": "#a5cfa0", "woodland": "#8fbf9f", "water": "#b5d3ee"}
+HABITAT_COLOURS = ("#e4e4e4", "#f2e394", "#d9bfa4", "#d5c2e0", "#f2bfb8", "#9fc9c4")
 
 
 @dataclass(frozen=True)
@@ -60,53 +61,17 @@ class _Placed:
             return Findings(
                 summary | {"refusal": "its tracks have no times, so it has no time step to follow fixes by"}
             )
-        held_out = self._held_out(fit, tracked.rule.every_us)
+        stream = stream_model(fit, tracked, tracked.rule, habitats, self.rows, self.moves)
+        log_loss = stream.held_out["loss"].mean()
         summary |= {
             "every_s": tracked.rule.every_us / SECOND_US,
-            "log_loss": held_out["loss"].mean(),
-            "score": f"{len(fit.species):,} species, log loss {held_out['loss'].mean():.3f}",
+            "step_spread": stream.spreads,
+            "log_loss": log_loss,
+            "score": f"{len(fit.species):,} species, log loss {log_loss:.3f}",
             "first_time": pd.Timestamp(tracked.end_us.min() - tracked.rule.every_us, unit="us", tz="UTC"),
             "last_time": pd.Timestamp(tracked.end_us.max(), unit="us", tz="UTC"),
         }
-        fitted = fit.posterior.pooled(STREAM_DRAWS).theta
-        predicted = fit.predicted[np.linspace(0, len(fit.predicted) - 1, len(fitted)).astype(int)]
-        names = (*fit.species, *fit.assemblage.untracked)
-        has_tracks = np.r_[self.steps > 0, np.zeros(len(names) - len(fit.species), bool)]
-        bases = tuple(BASES.index("tracks" if each else "traits") for each in has_tracks)
-        recipe = Recipe(tracked.rule, habitats.plane.crs, habitats.kernel.cell_size, names, bases)
-        follower = JointFollower(
-            recipe, habitats.kernel, np.concatenate([fitted, predicted], axis=1).swapaxes(0, 1)
-        )
-        return Findings(summary, follower.to_arrays(), held_out)
-
-    def _held_out(self, fit: Fit, every_us: int) -> Arrays:
-        """Each species' newest steps, each left out of the fit by truncated importance sampling."""
-        tracked, kernel, theta = (
-            self.tracked,
-            self.habitats.kernel,
-            fit.posterior.pooled(HELD_OUT_DRAWS).theta,
-        )
-        rows, loss = [], []
-        for species in np.flatnonzero(self.steps):
-            own = np.flatnonzero(self.moves.species == species)
-            newest = np.argsort(-tracked.end_us[self.rows[own]], kind="stable")
-            own = np.sort(own[newest[: HELD_OUT_STEPS // len(fit.species)]])
-            log_chances = kernel.log_chances(theta[:, species], self.moves.take(own))
-            ceiling = logsumexp(-log_chances, axis=1, keepdims=True) - np.log(len(theta)) / 2
-            log_weights = np.minimum(-log_chances, ceiling)
-            loss.append(logsumexp(log_weights, axis=1) - logsumexp(log_weights + log_chances, axis=1))
-            rows.append(self.rows[own])
-        cases = np.concatenate(rows)
-        return {
-            "case": tracked.case[cases],
-            "loss": np.concatenate(loss) + np.log(kernel.landscape.cell_width**2 / HECTARE_M2),
-            "trained": np.delete(tracked.case, cases),
-            "species": np.array(tracked.names)[tracked.species[cases]],
-            "start": tracked.start[cases],
-            "end": tracked.end[cases],
-            "planar": np.array(tracked.planar),
-            "every_us": np.array(every_us),
-        }
+        return Findings(summary, stream.follower.to_arrays(), stream.held_out)
 
     def _draw_map(self, figure: "Figure") -> None:
         from matplotlib.collections import LineCollection
@@ -127,7 +92,7 @@ class _Placed:
         if isinstance(land, CellTable):
             low, high = land.xy.min(axis=0) - land.cell_width / 2, land.xy.max(axis=0) + land.cell_width / 2
         if isinstance(land, CellTable | HabitatMap):
-            colours = [HABITAT_COLOURS[each % len(HABITAT_COLOURS)] for each in range(land.habitats)]
+            colours = _habitat_colours(self.habitats.names)
             points = np.stack(np.meshgrid(*np.linspace(low, high, 600).T), axis=2)
             habitat = np.ma.masked_equal(land.locate(points.reshape(-1, 2))[1].reshape(600, 600), OUTSIDE)
             extent = (low[0], high[0], low[1], high[1])
@@ -142,9 +107,16 @@ class _Placed:
         axes.add_collection(
             LineCollection(list(lines), colors=track_colours, linewidths=1.4 if len(lines) < 300 else 0.5)
         )
-        axes.scatter(*lines[~moves.continues, 0].T, s=8, color="black", zorder=3)
+        firsts = lines[~moves.continues, 0]
+        axes.scatter(firsts[:, 0], firsts[:, 1], s=8, color="black", zorder=3)
         axes.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]), aspect="equal", xlabel="x", ylabel="y")
+        axes.ticklabel_format(style="plain", useOffset=False)
         axes.set_title(as_label(self.tracked.names[species]))
+
+
+def _habitat_colours(names: Sequence[str]) -> list[str]:
+    spare = cycle(HABITAT_COLOURS)
+    return [NAMED_COLOURS.get(name) or next(spare) for name in names]
 
 
 def track_study(tracked: Tracked, habitats: Habitats, baseline: str | None) -> Study:

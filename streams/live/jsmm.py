@@ -153,9 +153,8 @@ class JointFollower:
         land = self.kernel.landscape
         if land.is_uniform:
             lon, lat = place
-            ring = np.array(
-                Geod(ellps="WGS84").fwd(*np.broadcast_arrays(lon, lat, CIRCLE_DEG, reach[0]))[:2]
-            ).T
+            lons, lats, radii_m = (np.full(len(CIRCLE_DEG), each) for each in (lon, lat, reach[0]))
+            ring = np.column_stack(Geod(ellps="WGS84").fwd(lons, lats, CIRCLE_DEG, radii_m)[:2])
             ring[:, 0] = lon + (ring[:, 0] - lon + 180) % 360 - 180
             return shapely.Polygon(ring.round(7))
         centre = land.centres(place)
@@ -191,7 +190,7 @@ class JointFollower:
         ]
 
     def to_arrays(self) -> Arrays:
-        return {"recipe": as_json(self.recipe), "theta": self.theta} | self.kernel.landscape.to_arrays()
+        return {"recipe": as_json(self.recipe), "theta": self.theta, **self.kernel.landscape.to_arrays()}
 
 
 def load(version: Version) -> JointFollower:

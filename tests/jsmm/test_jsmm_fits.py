@@ -145,6 +145,25 @@ def test_hourly_and_four_hourly_collars_give_the_same_parameters(tmp_path):
     assert one["mean"] == pytest.approx(other["mean"], abs=0.03) and one["mean"] > np.log(190)
 
 
+def test_the_stream_allows_for_animals_that_rest_and_then_travel(tmp_path):
+    rng = np.random.default_rng(0)
+
+    def fitful():
+        return species.roam(100 * np.exp(rng.normal(0, 1, 1000)), 1000, rng)
+
+    fixes = [
+        species.fix_table("a", "fitful", fitful()),
+        species.fix_table("b", "even", species.roam(100, 1000, rng)),
+    ]
+    fit = herdstream.fit_jsmm(fixes, tmp_path, **QUICK)
+    assert fit["step_spread"] == pytest.approx({"fitful": 1, "even": 0}, abs=0.21)
+    assert not fit["checks"]["step, 95th percentile (m)"]["fits"]
+    later = Fixes(np.zeros(1000, int), np.arange(1000) * HOUR_US, fitful(), True, ["c"], ["fitful"])
+    rows = load(Registry(Store(tmp_path)).load(fit["version"])).follow({}, later).columns
+    for share in (50, 95):
+        assert (rows["length_m"] < rows[f"radius_{share}_m"]).mean() == pytest.approx(share / 100, abs=0.04)
+
+
 @pytest.mark.parametrize(
     ("schedules_min", "step_min"),
     [
@@ -219,7 +238,7 @@ def reserve(tmp_path_factory, few_replicates):
 
 
 def test_timed_fixes_on_a_raster_give_the_truth_and_a_report(reserve):
-    folder, _, fit = reserve
+    fit = reserve[2]
     assert fit["published"] and fit["parameters"] == ["log_alpha_m", "beta_scrub", "beta_forest"]
     for name, truth in TRUTH.items():
         for found, value in zip(

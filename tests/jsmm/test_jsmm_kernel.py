@@ -1,6 +1,7 @@
 """The redistribution kernel, against sums over every cell and the authors' numbers."""
 
 import json
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -43,7 +44,7 @@ def test_the_birds_log_likelihoods_are_the_authors():
 
 def plain_log_likelihood(cells, paths, theta):
     return [
-        sum(species.log_chances(cells, one, row)[other] for one, other in zip(path, path[1:], strict=False))
+        sum(species.log_chances(cells, one, row)[other] for one, other in pairwise(path))
         for path, row in zip(paths, theta, strict=True)
     ]
 

@@ -22,4 +22,7 @@ def refit(
     if not once:
         refitting.run_schedule(store, settings)
     check_active_models(store)
-    return refitting.run_due(store, settings, time.time())
+    made = refitting.run_due(store, settings, time.time())
+    for kind in settings.refit.keys() - made.keys():
+        refitting.log.info("The %s refit is not due yet.", kind)
+    return made

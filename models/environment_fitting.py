@@ -139,7 +139,7 @@ class Training:
         if trend.over_a_grazing:
             self._witnesses.append(np.flatnonzero(~np.isnan(values))[::_TREND_STRIDE_H])
         self._order = np.random.default_rng(seed).permutation(len(behaviour.rows.hour))
-        read = target.readings.hour[hours[target.readings.hour]]
+        read = target.readings.select(hours[target.readings.hour])
         period = parts(target.hours, target.block, read, INNER_PARTS)
         self._folds = [
             (hours & (period == number), target.taught_by(hours & (period != number), trend))

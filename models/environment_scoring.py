@@ -133,10 +133,10 @@ def animal_of_rows(rows: AnimalHours) -> tuple[list[tuple[str, str]], Ints]:
 
 def held_out_hours(target: Target) -> list[Bools]:
     """The last third of the blocks, or with few readings each third in turn."""
-    direct = target.readings.direct().hour
+    direct = target.readings.direct()
     part = parts(target.hours, target.block, direct, PARTS)
     thirds = [part == number for number in range(part.max() + 1)]
-    return thirds[-1:] if len(direct) >= PARTS * ENOUGH_READINGS else thirds
+    return thirds[-1:] if len(direct.hour) >= PARTS * ENOUGH_READINGS else thirds
 
 
 def r_squared(values: Floats, estimates: Floats) -> float:

@@ -16,6 +16,8 @@ _SETTLING_H, _MOVE_IN_USUAL_SHIFTS, _LEAST_MOVE_M = 12, 5, 20
 # With fewer readings than this in a period, its score would be mostly luck.
 ENOUGH_READINGS = 20
 _ROUNDS, _SHORTEST_STRETCH_US = 6, 5 * DAY_US
+# The correlation of one block's readings with the next's, beyond which a variable changes slowly.
+_SLOW = 0.4
 
 
 class Stays(NamedTuple):
@@ -114,17 +116,26 @@ def find_moves(centres_m: Floats) -> Ints:
     return moves
 
 
-def parts(hours: HerdHours, block: Ints, read: Ints, count: int) -> Ints:
-    """Each hour's part, of up to `count` that hold about as many read blocks. `read` are the readings' hours.
+def parts(hours: HerdHours, block: Ints, readings: Readings, count: int) -> Ints:
+    """Each hour's part, of up to `count` that hold about as many read blocks.
 
     A block, such as a grazing, is never divided, and herds are cut at the same times, since they share weather.
     Parts follow one another. But a few readings in a row seldom span a variable's range, so with few, short
-    stretches are dealt out in turn.
+    stretches are dealt out in turn. Not so for a slow variable: any drift in behaviour would tell a model the
+    date, and so the readings on both sides of a stretch.
     """
+    read = readings.hour
     middle_us = np.bincount(block, hours.time_us) / np.maximum(np.bincount(block), 1)
     read_us = np.unique(middle_us[block[read]])
     stretches = count
-    if 0 < len(read) < count * ENOUGH_READINGS:
+    if 0 < len(read) < count * ENOUGH_READINGS and not _is_slow(block[read], readings.value):
         stretches = int(np.clip(np.ptp(read_us) / _SHORTEST_STRETCH_US, count, count * _ROUNDS))
     firsts_us = [each[0] for each in np.array_split(read_us, max(min(stretches, len(read_us)), 1))[1:]]
     return np.searchsorted(firsts_us, middle_us, "right")[block] % count
+
+
+def _is_slow(block: Ints, values: Floats) -> bool:
+    place = np.unique(block, return_inverse=True)[1]
+    means = np.bincount(place, values) / np.bincount(place)
+    means -= means.mean()
+    return bool(means[1:] @ means[:-1] > _SLOW * (means @ means))

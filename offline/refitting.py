@@ -26,6 +26,12 @@ STALE_RETRY_S = 86_400
 class _Attempt(msgspec.Struct):
     format: int
     started_at_s: float
+    # Its section of the site file, apart from when it runs.
+    options: str | None = None
+
+
+def _options(job: RefitJob) -> str:
+    return msgspec.json.encode([job.publish, job.settings], order="sorted").decode()
 
 
 def announce(site: Site) -> None:
@@ -47,6 +53,8 @@ def _is_due(store: Store, kind: str, job: RefitJob, now_s: float) -> bool:
     except HerdstreamError as error:
         log.warning("%s. The refit counts as due.", error)
         return True
+    if attempt.options not in (None, _options(job)):
+        return True
     # An attempt made while the clock was years ahead must not put off the next for years.
     age_s = abs(now_s - attempt.started_at_s)
     if job.when_stale and age_s >= STALE_RETRY_S and (active := Registry(store).active().get(kind)):
@@ -57,7 +65,7 @@ def _is_due(store: Store, kind: str, job: RefitJob, now_s: float) -> bool:
 def _attempt(store: Store, site: Site, kind: str, now_s: float) -> str | None:
     job = site.refit[kind]
     # Noted first, so that a fit which runs out of memory is not repeated at every restart.
-    store.blobs.replace(_attempt_path(kind), msgspec.json.encode(_Attempt(FORMAT, now_s)))
+    store.blobs.replace(_attempt_path(kind), msgspec.json.encode(_Attempt(FORMAT, now_s, _options(job))))
     log.info("Fitting %s from the archive.", kind)
     try:
         version = str(job_of(kind).refit(store.address, site, job.settings, job.publish)["version"])

@@ -15,10 +15,11 @@ from herdstream.models.activity_inputs import FIX_INTERVAL
 from herdstream.models.activity_stages import LEARNERS
 from herdstream.models.units import END_US, HOUR_US
 from herdstream.offline.activity.cases import Cases
+from herdstream.offline.activity.diagnosis import signal_fault
 from herdstream.offline.activity.held_out import held_out_cases, held_out_loss
 from herdstream.offline.activity.labelled import has_samples, labelled_spans, sample_windows
 from herdstream.offline.activity.report import activity_report
-from herdstream.offline.activity.sample import Sample
+from herdstream.offline.activity.sample import LabelledWindows, Sample
 from herdstream.offline.activity.search import SPANS
 from herdstream.offline.activity.timeline import Timeline, animal_key
 from herdstream.offline.activity.training import Trained, train
@@ -142,7 +143,7 @@ def fit_activity(
         "notes": notes,
     }
     # With no active version to be measured against, chance is the bar.
-    if not active_spans and trained.scores["kappa"] < CHANCE_KAPPA:
+    if not active_spans and trained.scores["kappa"] < _chance_kappa(windows, cases):
         summary["refusal"] = f"on held-out {split}s it is no better than guessing"
     settings = asdict(options) | {"labels": None if sheet is None else sources[0].name}
     simulated = any(herd.startswith(SIMULATED_PREFIX) for herd in sample.herds)
@@ -157,6 +158,13 @@ def fit_activity(
         out=out,
         publish=publish,
     )
+
+
+def _chance_kappa(windows: LabelledWindows, cases: Cases) -> float:
+    """Two standard errors of guessing. A bout's windows are right or wrong together, so it counts once."""
+    codes = cases.codes[np.lexsort([windows.time_us, pd.factorize(windows.animals)[0]])]
+    bouts = 1 + np.count_nonzero(np.diff(codes))
+    return float(np.clip(2 / np.sqrt(bouts * (len(cases.classes) - 1)), CHANCE_KAPPA, POOR_KAPPA))
 
 
 def _time(time_us: int) -> str:
@@ -187,12 +195,14 @@ def _active_spans(data: Folder) -> list[int]:
 
 
 def _no_windows(inputs: Inputs, timeline: Timeline, sample: Sample) -> InputError:
-    groups = [piece.group for piece in inputs.snapshot.archive_pieces(None, ["samples"])]
-    if not timeline.bouts or not groups:
+    if fault := signal_fault(inputs.snapshot):
+        return InputError(f"there are no labelled windows: {fault}")
+    if not timeline.bouts:
         return InputError(
-            "there are no labelled windows: training needs acc_x, acc_y and acc_z in m/s² at 5 Hz or more, and "
-            "labels that last 3 s or longer, from a column activity, from --labels or from the dashboard"
+            "there are no labelled windows: training needs labels that last 3 s or longer, from a column activity "
+            "(or --column activity=NAME), from --labels or from the dashboard"
         )
+    groups = [piece.group for piece in inputs.snapshot.archive_pieces(None, ["samples"])]
     bouts = timeline.bouts
     first_us, last_us = min(group.first_us for group in groups), max(group.last_us for group in groups)
     collars = f" from {_time(first_us)} to {_time(last_us)}" if -END_US < first_us <= last_us < END_US else ""

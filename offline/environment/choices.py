@@ -1,16 +1,19 @@
 """What a fit is to work on: its herds, variables, site and activity model."""
 
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
+import pandas as pd
 
 from herdstream.models.online_environment import MAX_VARIABLES
 from herdstream.offline.environment import targets
+from herdstream.offline.environment.grazings import has_farm_walks
 from herdstream.offline.jobs.finish import Folder
 from herdstream.offline.jobs.inputs import Inputs, Time
 from herdstream.records.errors import InputError
-from herdstream.records.observations import READING_COLUMNS, SIMULATED_PREFIX
+from herdstream.records.observations import DEFAULT_HERD, NO_HERD, READING_COLUMNS, SIMULATED_PREFIX
 from herdstream.records.read_options import ReadOptions
 from herdstream.records.registry import Registry
 from herdstream.records.roster import Roster
@@ -20,6 +23,8 @@ from herdstream.streams.activity_model import LABEL_FREE, ActivityModel
 from herdstream.streams.export_other_columns import find_other_columns
 from herdstream.streams.exporting import span_between
 from herdstream.streams.live.loading import Published
+
+log = logging.getLogger(__name__)
 
 
 def held_out_from_us(time: Time) -> int | None:
@@ -48,6 +53,34 @@ def herds_of(inputs: Inputs, options: ReadOptions) -> list[str]:
             "there are no collars' data to fit to. Give fixes or acceleration beside the measurements"
         )
     return [herd for herd in herds if not herd.startswith(SIMULATED_PREFIX)] or herds
+
+
+def measurements_of(
+    inputs: Inputs, herds: list[str], roster: Roster, diary: pd.DataFrame | None
+) -> tuple[pd.DataFrame, list[str]]:
+    """Those that can be of these herds, and what was assumed: readings need not name a farm's only herd."""
+    found = targets.read_measurements(inputs.snapshot)
+    of_herd, taken = found["herd_id"], {}
+    named = set(of_herd) - {NO_HERD}
+    if len(inputs.snapshot.census.filed_under()) == 1:
+        if not inputs.from_archive and len(named) == 1 and len({*named, *herds} - {DEFAULT_HERD}) == 1:
+            taken[named.pop()] = (
+                "Only the collars or the measurements name a herd, so they were taken as one."
+            )
+        is_placed = bool(roster.paddocks) or diary is not None
+        if NO_HERD in set(of_herd) and not is_placed and not has_farm_walks(found[found["paddock"] != ""]):
+            taken[NO_HERD] = (
+                "Each reading was taken to be of the paddock that the herd was in. If not, give the paddocks' "
+                "outlines in the site file, or a diary with --grazings."
+            )
+    notes = [note for herd_id, note in taken.items() if herd_id != herds[0]]
+    for note in notes:
+        log.warning("%s", note)
+    found["herd_id"] = of_herd.mask(of_herd.isin(taken), herds[0])
+    if diary is not None:
+        spelt = {name.casefold(): name for name in diary["paddock"]}
+        found["paddock"] = [spelt.get(name.casefold(), name) for name in found["paddock"]]
+    return found[found["herd_id"].isin([*herds, NO_HERD])], notes
 
 
 def variables_of(inputs: Inputs, asked: Sequence[str], measured: list[str], has_milking: bool) -> list[str]:

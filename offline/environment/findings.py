@@ -45,7 +45,10 @@ class Finding:
         held_out = _held_out(target, from_us)
         trial = Trial(hourly.rows, target, held_out, seed)
         if not trial.settings:
-            raise Unfit("no hourly variable varies in the training period")
+            raise Unfit(
+                "no hourly variable varies in the training period. That takes acceleration, several fixes an "
+                "hour, or two animals"
+            )
         return cls(variable, hourly, trial, len(held_out) > 1, *trial.final(behaviour))
 
     @property
@@ -57,10 +60,21 @@ class Finding:
         if math.isnan(self.r2):
             return "its held-out readings do not vary"
         if self.r2 <= MIN_R2:
-            return f"it is no better than the mean (held-out R² {self.r2:.2f}, and over {MIN_R2} is needed)"
+            reason = (
+                f"it is no better than the mean (held-out R² {self.r2:z.2f}, and over {MIN_R2} is needed)"
+            )
+            return (
+                reason
+                + (". Most held-out readings lie outside the range that it learnt; a longer record may help")
+                * self._is_out_of_range()
+            )
         if self.predictor is None or not self.final.uses_behaviour:
             return "over the whole period it is no better than the mean"
         return None
+
+    def _is_out_of_range(self) -> bool:
+        tested, learnt = self.trial.readings.value, self.trial.target.readings_in(~self.trial.hours).value
+        return len(learnt) > 0 and bool(np.mean((tested < learnt.min()) | (tested > learnt.max())) > 0.5)
 
     def readings(self) -> pd.DataFrame:
         """The held-out readings, beside what was said of each without it."""
@@ -174,7 +188,5 @@ def _held_out(target: Target, from_us: int | None) -> list[Bools]:
         held_out = [np.isin(target.block, target.block[target.hours.time_us >= from_us])]
     for hours in held_out:
         if hours[direct.hour].sum() < 1 or len(np.unique(target.block[direct.hour[~hours[direct.hour]]])) < 2:
-            raise Unfit(
-                "its readings must lie on two days or grazings to train on, and on another to hold out"
-            )
+            raise Unfit("its readings must span two periods or grazings to train on, and another to hold out")
     return held_out

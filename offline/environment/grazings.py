@@ -27,8 +27,8 @@ UNNAMED = "(unnamed)"
 
 _DIARY_COLUMNS = {
     "paddock": ("paddock", "field"),
-    "start": ("start", "in", "from", "entry"),
-    "end": ("end", "out", "to", "exit"),
+    "start": ("start", "in", "from", "entry", "start date", "date in", "start time", "time in"),
+    "end": ("end", "out", "to", "exit", "end date", "date out", "end time", "time out"),
     "herd_id": ("herd_id", "herd"),
 }
 
@@ -68,6 +68,9 @@ def read_diary(table: Table, options: ReadOptions) -> pd.DataFrame:
                 f"{name}, row {row + 1} below the header, column {column}: {faults[0].describe(row)}"
             )
         diary[f"{column}_us"] = times.cast(pa.int64()).fill_null(END_US).to_numpy()
+    diary["paddock"] = diary.groupby(diary["paddock"].str.casefold())["paddock"].transform("first")
+    # In and out on one date.
+    diary.loc[diary["end_us"] == diary["start_us"], "end_us"] += DAY_US
     if len(wrong := np.flatnonzero((diary["end_us"] <= diary["start_us"]) | (diary["paddock"] == ""))):
         raise InputError(
             f"{name}, row {wrong[0] + 1} below the header: it needs a paddock, and a start before its end"
@@ -87,7 +90,7 @@ def find_grazings(hours: pd.DataFrame, measurements: pd.DataFrame, diary: pd.Dat
         else:
             named = measurements[(measurements["herd_id"] == herd_id) & (measurements["paddock"] != "")]
             _refuse_farm_walks(named)
-            by_moves = _by_moves(time_us, own[["lon", "lat"]].to_numpy(), named)
+            by_moves = _by_moves(time_us, own, named)
             known_by, (paddock, visit) = (
                 ("moves", by_moves) if by_moves else ("readings", _by_readings(time_us, named))
             )
@@ -126,21 +129,30 @@ def _by_position(time_us: Ints, paddock: np.ndarray) -> Visits:
     return _between(time_us, time_us[seen], paddock[seen], MAX_ABSENCE_US, 0)
 
 
-def _refuse_farm_walks(named: pd.DataFrame) -> None:
-    for period_us, most in ((HOUR_US, 1), (6 * HOUR_US, 2)):
-        if (named.groupby(named["time_us"] // period_us)["paddock"].nunique() > most).any():
-            raise InputError(
-                f"herd {named['herd_id'].iloc[0]!r} has readings of several paddocks at a time, and nothing says "
-                "which it was grazing. Give the paddocks' outlines in the site file, or a diary with --grazings"
-            )
-
-
-def _by_moves(time_us: Ints, centres: Floats, named: pd.DataFrame) -> Visits | None:
-    """None if the herd shows no rotation, or none that agrees with the paddocks that the readings name."""
-    placed = ~np.isnan(centres[:, 0])
-    moves_us = (
-        time_us[placed][find_moves(around_centre_m(centres[placed], False))] if placed.any() else time_us[:0]
+def has_farm_walks(named: pd.DataFrame) -> bool:
+    """Whether some readings are of more paddocks at a time than a herd can have been in."""
+    return any(
+        (named.groupby(named["time_us"] // period_us)["paddock"].nunique() > most).any()
+        for period_us, most in ((HOUR_US, 1), (6 * HOUR_US, 2))
     )
+
+
+def _refuse_farm_walks(named: pd.DataFrame) -> None:
+    if has_farm_walks(named):
+        raise InputError(
+            f"herd {named['herd_id'].iloc[0]!r} has readings of several paddocks at a time, and nothing says "
+            "which it was grazing. Give the paddocks' outlines in the site file, or a diary with --grazings"
+        )
+
+
+def _by_moves(time_us: Ints, hours: pd.DataFrame, named: pd.DataFrame) -> Visits | None:
+    """None if the herd shows no rotation, or none that agrees with the paddocks that the readings name."""
+    planar = bool(hours["lon"].isna().all())
+    centres = hours[["x", "y"] if planar else ["lon", "lat"]].to_numpy(float)
+    placed = np.isfinite(centres).all(axis=1)
+    if not placed.any():
+        return None
+    moves_us = time_us[placed][find_moves(around_centre_m(centres[placed], planar))]
     if len(moves_us) < MIN_MOVES:
         return None
     # A reading from a time without positions can neither name a grazing nor contradict one.

@@ -19,7 +19,7 @@ from herdstream.records import arrays
 from herdstream.records.errors import InputError
 from herdstream.records.identity import Resolver
 from herdstream.records.observations import READING_COLUMNS
-from herdstream.records.snapshot import Span
+from herdstream.records.snapshot import Snapshot, Span
 from herdstream.streams.activity_model import ActivityModel
 from herdstream.streams.environment import paddock_at
 from herdstream.streams.progress import OnProgress
@@ -34,7 +34,8 @@ _ROW = [*_HOUR, "animal_id"]
 
 
 class Hourly(NamedTuple):
-    # By herd and time: herd_id, time_us, lon, lat, paddock (empty if in none) and spell.
+    # By herd and time: herd_id, time_us, lon, lat, x and y (if it has no lon), paddock (empty if in none)
+    # and spell.
     hours: pd.DataFrame
     rows: AnimalHours
     # Kept columns by name: herd_id, time_us, animal_id and the hour's mean `value`.
@@ -74,6 +75,7 @@ def read_hourly(
         )
     frame = pd.concat(sample.parts, ignore_index=True).sort_values(_ROW, ignore_index=True)
     hours = frame[_HOUR].drop_duplicates().merge(pd.concat(centres), "left", _HOUR)
+    hours = hours.merge(_planar_centres(inputs.snapshot, hours, wanted.span), "left", _HOUR)
     _add_paddocks(hours, resolver)
     place = _place(hours, resolver.roster.timezone)
     hour = frame.groupby(_HOUR).ngroup().to_numpy()
@@ -166,6 +168,16 @@ def _means(parts: list[pd.DataFrame]) -> pd.DataFrame:
         return pd.DataFrame()
     sums = pd.concat(parts).groupby(_ROW).sum()
     return pd.DataFrame({"value": sums["sum"] / sums["count"]}).reset_index()
+
+
+def _planar_centres(snapshot: Snapshot, hours: pd.DataFrame, span: Span) -> pd.DataFrame:
+    """The engine gives no centre for x and y in metres. A median needs no flags."""
+    parts = [hours[_HOUR][:0].assign(x=np.nan, y=np.nan)]
+    for herd_id in set(hours["herd_id"]) - set(hours.dropna(subset="lon")["herd_id"]):
+        for _, observations in snapshot.observations({"fixes": span}, herd_id):
+            centres = _frame(observations["fixes"], ["x", "y"]).groupby("time_us", as_index=False).median()
+            parts.append(centres.assign(herd_id=herd_id))
+    return pd.concat(parts).drop_duplicates(_HOUR)
 
 
 def _add_paddocks(hours: pd.DataFrame, resolver: Resolver) -> None:

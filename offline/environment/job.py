@@ -76,8 +76,7 @@ def fit_environment(
     diary = None if settings.grazings is None else read_diary(settings.grazings, options)
     with job_inputs(tables, data, options, on_progress) as inputs:
         roster, herds = choices.roster_of(inputs, options), choices.herds_of(inputs, options)
-        measurements = targets.read_measurements(inputs.snapshot)
-        measurements = measurements[measurements["herd_id"].isin([*herds, NO_HERD])]
+        measurements, notes = choices.measurements_of(inputs, herds, roster, diary)
         measured = sorted(set(measurements["variable"]))
         names = choices.variables_of(
             inputs, settings.targets, measured, any(map(roster.milking_min.get, herds))
@@ -117,7 +116,7 @@ def fit_environment(
             "no variable can be fitted. " + " ".join(f"{name}: {why}." for name, why in unfit.items())
         )
 
-    summary = _summary(hourly, findings, unfit) | {"left_out": left_out}
+    summary = _summary(hourly, findings, unfit) | {"left_out": left_out, "notes": notes}
     simulated = bool(hourly.hours["herd_id"].str.startswith(SIMULATED_PREFIX).any())
     return finish_fit(
         "environment",

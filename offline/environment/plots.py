@@ -52,7 +52,7 @@ def measured_against_estimated(findings: list[Finding], figure: "Figure") -> Non
             axes.scatter(trial.readings.value, estimates[trial.readings.hour], 10, alpha=alpha, lw=0)
             _diagonal(axes)
             axes.set(xlabel=as_label(f"Measured {finding.variable}"), ylabel="Estimated")
-            axes.set_title(f"{WORDS[method]}: R² {trial.r2(estimates):.2f}", loc="left")
+            axes.set_title(f"{WORDS[method]}: R² {trial.r2(estimates):z.2f}", loc="left")
 
 
 def explained(findings: list[Finding], figure: "Figure") -> None:
@@ -92,13 +92,16 @@ def _diagonal(axes: "Axes") -> None:
     low, high = (pick(*axes.get_xlim(), *axes.get_ylim()) for pick in (min, max))
     axes.plot([low, high], [low, high], color="0.6", lw=0.8, zorder=0)
     axes.set(xlim=(low, high), ylim=(low, high))
+    axes.locator_params(nbins=5)
 
 
 def _bars(axes: "Axes", by_method: pd.DataFrame) -> None:
     places = np.arange(len(by_method))
     for offset, method in zip((-0.2, 0.2), METHODS, strict=True):
-        bars = axes.bar(places + offset, by_method[method].fillna(0), 0.38, label=WORDS[method])
-        axes.bar_label(bars, fmt="%.2f", fontsize=7)
+        values = by_method[method].fillna(0)
+        # R² has no lower bound, and one variable's would flatten the bars of all.
+        bars = axes.bar(places + offset, values.clip(lower=-0.25), 0.38, label=WORDS[method])
+        axes.bar_label(bars, [f"{value:z.2f}" for value in values], fontsize=7)
     axes.set_xticks(places, by_method.index)
     axes.axhline(0, color="0.3", lw=0.8)
     axes.margins(y=0.1)

@@ -41,6 +41,8 @@ def write_up(
             f"by {plots.WORDS[found['method']]}, which explains {found['r2']:.0%} of the variation in "
             f"{found['held_out_readings']:,} held-out readings."
         )
+    for note in summary["notes"]:
+        report.text(note)
     if summary["left_out"]:
         report.text(f"Left out as mistyped: {'; '.join(summary['left_out'])}.")
     if MILKING in summary["estimates"]:
@@ -104,7 +106,10 @@ def _add_sensors(report: Report, findings: list[Finding], plotted: list[Finding]
     report.section("Which sensor tells")
     size_in = (_width_in(plotted), 3.4)
     report.figure(
-        "explained", partial(plots.explained, plotted), "Held-out R² by sensor (Fig. 4).", size_in=size_in
+        "explained",
+        partial(plots.explained, plotted),
+        "Held-out R² by sensor (Fig. 4). Bars end at -0.25.",
+        size_in=size_in,
     )
     report.figure(
         "partition",

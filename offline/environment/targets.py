@@ -23,6 +23,7 @@ MIN_BLOCKS = 3
 MAX_REST_H = 240
 # A longer grazing is held out by days, or there might be nothing left to train on.
 MAX_BLOCK_H = 21 * 24
+_SHORT_BLOCK_US = 4 * HOUR_US
 # A reading tests an hour of behaviour this near it.
 _TESTS_WITHIN_H = 2
 _SLIP_IQR, _MAX_SHARE_OF_SLIPS = 10, 0.01
@@ -139,12 +140,12 @@ def _hourly_target(hourly: Hourly, stays: Stays, values: Floats) -> Target:
 
 
 def _target(hourly: Hourly, stays: Stays, readings: Readings) -> Target:
-    """Grazings are held out whole if enough of them were read. Other hours go by days."""
+    """Grazings are held out whole if enough were read. Other hours go by days, or failing that by less."""
     hours, stay = hourly.herd_hours, stays.of_hour
     is_whole = stays.in_paddock & (np.bincount(stay) <= MAX_BLOCK_H)
-    for whole in (is_whole[stay], np.zeros(len(stay), bool)):
-        day = np.where(whole, 0, hours.time_us // DAY_US)
-        block = np.cumsum(np.append(False, (np.diff(stay) != 0) | (np.diff(day) != 0)))
+    for whole, period_us in ((is_whole[stay], DAY_US), (False, DAY_US), (False, _SHORT_BLOCK_US)):
+        period = np.where(whole, 0, hours.time_us // period_us)
+        block = np.cumsum(np.append(False, (np.diff(stay) != 0) | (np.diff(period) != 0)))
         if len(np.unique(block[readings.direct().hour])) >= MIN_BLOCKS:
             break
     return Target(hours, stays, readings, block)

@@ -3,6 +3,7 @@
 import json
 import logging
 import math
+import os
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
@@ -52,17 +53,20 @@ class Result(dict[str, Any]):
 
     def save(self, folder: Folder) -> Path:
         """Write the report, and return the path of its page."""
-        with _report_draft(self.report, folder) as complete:
+        with _report_draft(self.report, folder, self) as complete:
             complete(self)
         return Path(folder) / PAGE
 
 
 def check_out(out: Folder | None) -> None:
     """Call this before a long job, so that it does not fail at its end."""
-    if out is None or not Path(out).exists():
+    if out is None:
         return
-    if not Path(out).is_dir():
-        raise InputError(f"--out: {out} is a file, and must be a folder")
+    existing = next(each for each in (Path(out), *Path(out).absolute().parents) if each.exists())
+    if not existing.is_dir():
+        raise InputError(f"--out: {existing} is a file, and must be a folder")
+    if not os.access(existing, os.W_OK):
+        raise InputError(f"--out: {existing} cannot be written to")
 
 
 def finish(summary: dict[str, Any], report: Report, provenance: Provenance, *, out: Folder | None) -> Result:
@@ -93,7 +97,7 @@ def finish_fit(
     description = _described(summary, provenance) | {
         "fitted": plain(datetime.now(UTC).replace(microsecond=0))
     }
-    with _report_draft(report, out) as complete:
+    with _report_draft(report, out, description) as complete:
         store = Store(data)
         version = Registry(store).save(kind, arrays, description, held_out)
         result = Result({"version": version, "published": False} | description, report)
@@ -107,7 +111,9 @@ def finish_fit(
 
 
 @contextmanager
-def _report_draft(report: Report, out: Folder | None) -> Iterator[Callable[[dict[str, Any]], None]]:
+def _report_draft(
+    report: Report, out: Folder | None, described: dict[str, Any]
+) -> Iterator[Callable[[dict[str, Any]], None]]:
     """The report is drawn aside, so that a job which fails leaves an earlier report as it was."""
     if out is None:
         yield lambda _: None
@@ -115,12 +121,12 @@ def _report_draft(report: Report, out: Folder | None) -> Iterator[Callable[[dict
     check_out(out)
     with tempfile.TemporaryDirectory(prefix="herdstream-report-") as scratch:
         write_page = report.write_parts(Path(scratch))
+        _check_inputs_survive(Path(scratch), Path(out), described)
         Path(out).mkdir(parents=True, exist_ok=True)
 
         def complete(summary: dict[str, Any]) -> None:
             write_page(summary)
             Path(scratch, SUMMARY).write_text(json.dumps(summary, indent=2), encoding="utf-8")
-            _check_inputs_survive(Path(scratch), Path(out), summary)
             for path in Path(scratch).iterdir():
                 shutil.copyfile(path, Path(out, path.name))
             log.info("The report is %s.", Path(out, PAGE))
@@ -132,7 +138,7 @@ def _check_inputs_survive(draft: Path, out: Path, summary: dict[str, Any]) -> No
     from herdstream.records.fingerprints import content_hash
 
     for name in summary["inputs"]:
-        is_at_risk = (draft / name).is_file() and (out / name).is_file()
+        is_at_risk = (name in (PAGE, SUMMARY) or (draft / name).is_file()) and (out / name).is_file()
         if is_at_risk and content_hash(out / name) in summary["input_fingerprints"]:
             raise InputError(f"--out: the report would replace its input {out / name}; name another folder")
 

@@ -43,6 +43,10 @@ class Comparison(NamedTuple):
         return self.own_loss > self.other_loss + TOLERANCE * max(1, abs(self.other_loss))
 
     @property
+    def other_is_worse(self) -> bool:
+        return self._replace(own_loss=self.other_loss, other_loss=self.own_loss).own_is_worse
+
+    @property
     def own_is_clearly_better(self) -> bool:
         return self.own_loss + CLEAR_STANDARD_ERRORS * self.standard_error + TOLERANCE < self.other_loss
 
@@ -95,12 +99,15 @@ def _shortfall(registry: Registry, version: str) -> str | None:
         return f"it scores worse than {active}: {_scores(new.own_loss, new.other_loss, new)}. {overrule}"
     # A fit to noise ties with any model on its own data, and shows what it is on the active one's.
     old = None if new and new.own_is_clearly_better else compare(registry, active, version)
-    if old and old.own_is_clearly_better:
+    # Where the active one cannot be scored on the new cases, its own are all that there is to go by.
+    if old and (old.own_is_clearly_better if new else old.other_is_worse):
         scores = _scores(old.other_loss, old.own_loss, old)
         return f"it scores worse than {active}: {scores} of {active}. {overrule}"
     if new:
         log.info("%s is no worse than %s: %s.", version, active, _scores(new.own_loss, new.other_loss, new))
-    elif not old:
+    elif old:
+        log.info("%s is no worse than %s: %s.", version, active, _scores(old.other_loss, old.own_loss, old))
+    else:
         log.warning("%s and %s have no held-out data in common, so they were not compared.", version, active)
     return None
 

@@ -61,6 +61,11 @@ def test_a_failed_job_is_logged_changes_nothing_and_waits_its_turn(empty, site_f
     assert empty.blobs.modified_s("models") == {} and empty.head() == 0
 
 
+def test_a_job_whose_options_were_corrected_is_due_at_once(empty, site_file):
+    for options, is_due in (('modle = "svm"', True), ('modle = "svm"', False), ('model = "svm"', True)):
+        assert bool(refitting.run_due(empty, load_site(site_file(WEEKLY + options)), NOW_S)) == is_due
+
+
 def test_a_job_that_was_stopped_stays_due_but_one_that_broke_does_not(empty, site_file, monkeypatch):
     site = load_site(site_file(WEEKLY))
     monkeypatch.setattr("herdstream.offline.activity.job.refit", Mock(side_effect=[SystemExit, MemoryError]))

@@ -9,6 +9,8 @@ import herdstream
 from herdstream.cli.main import app
 from herdstream.models import environment_fitting
 from herdstream.offline.environment import hourly, job
+from herdstream.offline.environment.grazings import read_diary
+from herdstream.records.read_options import ReadOptions
 from herdstream.records.site import Site
 from support.rotation import rotation, site_with_outlines
 
@@ -110,8 +112,35 @@ def test_a_large_herd_is_sampled_by_animal_and_a_mistyped_reading_is_left_out(tm
     assert (fit["hours"], fit["animal_hours"], len(fit.tables["animals"])) == (96, 288, 3)
 
 
+@pytest.mark.parametrize("herd_id", [None, "dairy"])
+def test_two_days_are_fitted_though_the_readings_do_not_name_the_collars_herd(herd_id, tmp_path):
+    farm = rotation(48, 12)
+    readings = farm.readings(1).query("variable == 'biomass'").assign(herd_id=herd_id)
+    tables = [farm.bursts, readings.drop(columns="paddock") if herd_id else readings]
+    fit = herdstream.fit_environment(tables, tmp_path)
+    assert fit["r2"]["biomass"] > 0.3
+    assert len(fit["notes"]) == 1
+
+
+def test_moves_are_found_in_metres_too(tmp_path, monkeypatch):
+    monkeypatch.setattr(environment_fitting, "_COSTS_AND_GAMMAS", ((1.0, 0.1),))
+    farm = rotation(200, 50, animals=1)
+    fixes = farm.fixes.assign(x=farm.fixes.lon * 111e3, y=farm.fixes.lat * 111e3).drop(columns=["lon", "lat"])
+    readings = farm.readings(3).drop(columns="paddock")
+    fit = herdstream.fit_environment([fixes, readings], tmp_path, targets=["biomass"])
+    assert fit.tables["grazings"].start.tolist() == farm.diary().start.tolist()
+
+
+def test_a_diary_may_have_a_grazing_of_one_date_and_spell_a_paddock_two_ways():
+    written = {"Field": ["North", "north"], "Date in": ["2024-05-01", "2024-05-09"]}
+    diary = read_diary(pd.DataFrame(written | {"Date out": ["2024-05-01", "2024-05-11"]}), ReadOptions())
+    assert diary.paddock.tolist() == ["North", "North"]
+    assert ((diary.end_us - diary.start_us) / 86_400e6).tolist() == [1, 2]
+
+
 FARM = rotation(30, 10, animals=1)
 READ = FARM.readings(1)
+WALK = pd.concat([READ, READ.assign(paddock="p9")]).drop(columns="herd_id")
 
 
 @pytest.mark.parametrize(
@@ -119,8 +148,12 @@ READ = FARM.readings(1)
     [
         ([READ], {}, "no collars' data"),
         ([FARM.bursts], {}, "nothing to estimate"),
-        ([FARM.bursts, READ.assign(herd_id="north")], {}, "of herd 'north', which has no collars"),
-        ([FARM.bursts, READ.drop(columns="herd_id")], {}, "No herd is known to have grazed paddock 'p0'"),
+        (
+            [FARM.bursts.assign(herd_id="south"), READ.assign(herd_id="north")],
+            {},
+            "of herd 'north', which has no",
+        ),
+        ([FARM.bursts, WALK], {}, "No herd is known to have grazed paddock 'p0'"),
         ([FARM.bursts, READ, READ.assign(paddock="p9")], {}, "several paddocks at a time"),
         ([FARM.bursts, READ[:3]], {}, "3 of its readings meet an hour"),
         ([FARM.bursts, READ.assign(value=1)], {}, "all the same"),

@@ -140,10 +140,22 @@ def test_moves_are_found_in_a_herds_centre_and_none_in_its_wandering():
 @pytest.mark.parametrize("every_h", [5, 170])
 def test_no_grazing_is_divided_between_parts(every_h):
     hours, stays = grazings(12, 150)
-    part = parts(hours, stays.of_hour, np.arange(0, 1800, every_h), 3).reshape(12, 150)
+    hour = np.arange(0, 1800, every_h)
+    part = parts(hours, stays.of_hour, Readings(hour, hour % 7.0, 0 * hour), 3).reshape(12, 150)
     assert (np.ptp(part, axis=1) == 0).all()
     assert set(part[:, 0]) == {0, 1, 2}
     assert (np.diff(part[:, 0]) >= 0).all() == (every_h == 5)
+
+
+def test_drifting_behaviour_does_not_explain_an_unrelated_random_walk():
+    hours, stays = grazings(45, 24)
+    rng, hour = np.random.default_rng(3), np.arange(9, 1080, 24)
+    drift = rng.normal(size=1080).cumsum()
+    target = Target(hours, stays, Readings(hour, rng.normal(size=45).cumsum(), 0 * hour), stays.of_hour)
+    held_out = held_out_hours(target)
+    assert (np.diff(np.argmax(held_out, axis=0)) >= 0).all()
+    trial = Trial(behaviour(drift / drift.std(), 1), target, held_out, 0)
+    assert trial.r2(trial.chosen.by_hour) < 0.05
 
 
 def test_held_out_readings_change_nothing_and_the_interval_holds_them():

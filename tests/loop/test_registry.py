@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import herdstream
+from herdstream.offline.jobs import publishing
 from herdstream.records import messages
 from herdstream.records.errors import InputError
 from herdstream.records.messages import Tick
@@ -77,6 +78,13 @@ def test_a_fit_to_noise_does_not_replace_a_good_model(data, start_s, seed):
     assert active(data) == ["activity-1"]
     herdstream.publish_model("activity-3", data, even_if_worse=True)
     assert active(data) == ["activity-3"]
+
+
+def test_the_active_versions_cases_decide_where_there_are_no_others(data, monkeypatch):
+    found = {"activity-2": None, "activity-1": publishing.Comparison(36, 1.0, 5.0, 1.5)}
+    monkeypatch.setattr(publishing, "compare", lambda _, version, __: found[version])
+    with pytest.raises(InputError, match="a loss of 5 against 1"):
+        herdstream.publish_model("activity-2", data)
 
 
 def test_what_cannot_be_overruled(data):

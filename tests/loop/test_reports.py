@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import herdstream
-from herdstream.offline.jobs.finish import finish, finish_fit
+from herdstream.offline.jobs.finish import check_out, finish, finish_fit
 from herdstream.offline.jobs.inputs import Provenance, Source, job_inputs
 from herdstream.offline.jobs.report import Report, as_label
 from herdstream.records.errors import InputError
@@ -56,6 +56,12 @@ def test_a_report_never_replaces_its_own_input(tmp_path):
     with pytest.raises(InputError, match="would replace its input"):
         finish({}, report, Provenance([Source.of(counts)], {}, 0, False), out=tmp_path)
     assert counts.read_text() == "a,b\n1,2\n"
+    read = Provenance([Source.of(counts)], {}, 0, False)
+    with pytest.raises(InputError, match="would replace its input"):
+        finish_fit("activity", {}, report, read, {}, None, data=tmp_path / "data", out=tmp_path)
+    assert not (tmp_path / "data").exists()
+    with pytest.raises(InputError, match="is a file"):
+        check_out(counts / "report")
 
 
 def test_a_job_gets_the_fixes_that_the_engine_calls_good(tmp_path, monkeypatch):

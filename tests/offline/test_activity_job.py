@@ -1,5 +1,7 @@
 """`fit activity` as users run it, and its models in the stream."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,7 +9,7 @@ import pytest
 import herdstream
 from herdstream.models import activity_fitting
 from herdstream.models.units import END_US
-from herdstream.offline.activity.job import held_out_loss, refit
+from herdstream.offline.activity.job import _chance_kappa, held_out_loss, refit
 from herdstream.offline.simulator import Scenario, write_simulation
 from herdstream.records import arrays
 from herdstream.records.checkpoint import dump_state, load_state
@@ -142,6 +144,28 @@ def test_a_worse_version_is_refused_whatever_its_window(tmp_path):
     registry = Registry(Store(tmp_path))
     loss = held_out_loss(registry.load("activity-1"), registry.held_out("activity-2"))
     assert loss[:80].mean() < 0.1 and loss[80:].mean() > 0.9
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (lambda rows: rows[::10], "a sample every 1 s"),
+        (lambda rows: rows[SECONDS % 20 < 2], "bursts of 1.9 s"),
+        (lambda rows: rows.assign(**rows.filter(like="acc_") / 9.81), "--acc-unit"),
+        (lambda rows: rows.drop(columns="acc_x"), "two axes"),
+        (lambda rows: rows.rename(columns={"activity": "seen"}), "--column activity=NAME"),
+    ],
+)
+def test_data_without_labelled_windows_say_what_is_missing(tmp_path, spoil, cause):
+    with pytest.raises(InputError, match=cause):
+        herdstream.fit_activity([spoil(labelled("a")), spoil(labelled("b"))], tmp_path)
+
+
+@pytest.mark.parametrize(("bouts", "kappa"), [(4, 0.2), (400, 0.1), (4000, 0.05)])
+def test_the_kappa_that_guessing_can_reach_goes_by_bouts(bouts, kappa):
+    codes = np.arange(4000) * bouts // 4000 % 2
+    windows = SimpleNamespace(time_us=np.arange(4000), animals=np.zeros(4000))
+    assert _chance_kappa(windows, SimpleNamespace(codes=codes, classes="ab")) == pytest.approx(kappa)
 
 
 def test_a_first_model_that_only_guesses_is_refused(tmp_path):

@@ -42,7 +42,9 @@ def lagrange_weights(nodes: Floats, at: Floats) -> Floats:
 
 
 def _chebyshev_nodes(count: int) -> Floats:
-    return (1 - np.cos(np.pi * (np.arange(count) + 0.5) / count)) / 2
+    """Between 0 and 1."""
+    nodes: Floats = (1 - np.cos(np.pi * (np.arange(count) + 0.5) / count)) / 2
+    return nodes
 
 
 def _graded_nodes(core: tuple[float, float], ends: tuple[float, float], detail: float) -> Floats:

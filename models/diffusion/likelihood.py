@@ -54,7 +54,7 @@ class Diffusion(ABC):
         return chances
 
     def _outcomes(self, theta: Floats, legs: Legs) -> Iterator[tuple[Ints, Floats]]:
-        """Legs that start alike with the same parameters, and the chance of each [delay × trap] and last of none."""
+        """Legs with one start and one θ, and the chance of each [delay × trap] and last of none."""
         distinct, row_of = np.unique(theta, axis=0, return_inverse=True)
         keys = np.stack([row_of[legs.species], legs.day, legs.trap])
         (rows, days, traps), start_of = np.unique(keys, axis=1, return_inverse=True)

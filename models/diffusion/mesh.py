@@ -38,7 +38,9 @@ class Mesh:
         """Each triangle is of habitat 0 or 1, and each node belongs wholly to a trap, or with -1 to none."""
         shares = np.array([habitats == 0, habitats == 1], float)
         thirds = shares * triangle_areas_m2(nodes_m, triangles) / 3
-        areas = np.array([np.bincount(triangles.ravel(), each.repeat(3), len(nodes_m)) for each in thirds])
+        areas = np.array(
+            [np.bincount(triangles.ravel(), each.repeat(3), len(nodes_m)) for each in thirds], float
+        )
         owned = np.flatnonzero(traps >= 0)
         first, second = (
             sparse.csr_array((each[owned], (traps[owned], owned)), (traps.max() + 1, len(nodes_m)))
@@ -62,13 +64,17 @@ class Mesh:
         return bool(self.shares.any(axis=1).all())
 
     @property
+    def _drawn_m2(self) -> Sparse:
+        return self.trap_areas_m2[0] + self.trap_areas_m2[1]
+
+    @property
     def catchments_m2(self) -> Floats:
-        areas: Floats = sum(self.trap_areas_m2).sum(axis=1)
+        areas: Floats = self._drawn_m2.sum(axis=1)
         return areas
 
     @cached_property
     def traps_m(self) -> Floats:
-        centres: Floats = sum(self.trap_areas_m2) @ self.nodes_m / self.catchments_m2[:, None]
+        centres: Floats = self._drawn_m2 @ self.nodes_m / self.catchments_m2[:, None]
         return centres
 
     def distances_m(self, traps: Ints, others: Ints) -> Floats:
@@ -78,7 +84,7 @@ class Mesh:
     @property
     def trap_pieces(self) -> Ints:
         """Traps have the same number if triangles join them."""
-        pieces: Ints = connected_components(sum(self.mass))[1][sum(self.trap_areas_m2).argmax(axis=1)]
+        pieces: Ints = connected_components(sum(self.mass))[1][self._drawn_m2.argmax(axis=1)]
         return pieces
 
     def with_preference(self, theta: Floats) -> Floats:

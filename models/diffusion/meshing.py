@@ -15,7 +15,7 @@ from scipy.spatial import KDTree
 from herdstream.models.diffusion.mesh import Mesh, triangle_areas_m2
 from herdstream.models.kernel import Bools, Floats
 
-# The short side of a triangle is at most this share of its distance from the nearest trap, and this many radii will do.
+# A triangle's short side is at most this share of its distance from the nearest trap, down to this many radii.
 OPEN_GRADING, EDGE_GRADING, FINEST_RADII = 0.5, 0.25, 0.7
 # The reflecting border lies this many widths of the array of traps beyond it, and at least this many radii.
 MARGIN_WIDTHS, LEAST_MARGIN_RADII = 1.5, 50

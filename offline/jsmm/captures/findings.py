@@ -43,8 +43,9 @@ def add_findings(
     report.section("The traps and the landscape")
     report.text(
         f"{len(legs.day) - len(found.day):,} marked animals gave {len(found.day):,} recaptures in "
-        f"{len(catchments_m2):,} traps over {len(table.model.effort):,} days. The mesh has {len(mesh.nodes_m):,} "
-        f"nodes. The capture probability is that of an animal in a trap's catchment, of {catchments_m2.min():,.0f} to "
+        f"{len(catchments_m2):,} traps over {len(table.model.effort):,} days. The mesh has "
+        f"{len(mesh.nodes_m):,} nodes. The capture probability is that of an animal in a trap's catchment, of "
+        f"{catchments_m2.min():,.0f} to "
         f"{catchments_m2.max():,.0f} m², so it does not compare between studies with other catchments."
     )
     report.figure(

@@ -11,8 +11,8 @@ from herdstream.models.units import DAY_US
 from herdstream.offline.jsmm.captures.landscape import Landscape
 from herdstream.offline.jsmm.captures.sheets import TRAP, Sheet
 from herdstream.offline.jsmm.habitats import id_keys
-from herdstream.offline.jsmm.tracks import _species_codes as species_codes
-from herdstream.offline.jsmm.tracks import _times_us as times_us
+from herdstream.offline.jsmm.tracks import species_codes as species_codes
+from herdstream.offline.jsmm.tracks import times_us as times_us
 from herdstream.records.errors import InputError
 from herdstream.records.read_options import ReadOptions
 from herdstream.records.side_tables import Table
@@ -66,7 +66,9 @@ def read_histories(captures: Table, effort: Table, landscape: Landscape, options
     )
     if not is_recapture.any():
         raise InputError(f"{caught.name}: no individual was caught twice, so it says nothing about movement")
-    legs = Legs.of_captures(species.astype(np.int64), animals.ngroup().to_numpy(), day - first, trap)
+    legs = Legs.of_captures(
+        species.astype(np.int64), animals.ngroup().to_numpy().astype(np.int64), day - first, trap
+    )
     found, pieces = legs.where(legs.recaptured), landscape.mesh.trap_pieces
     for leg in np.flatnonzero(pieces[found.trap] != pieces[found.next_trap]):
         start, end = landscape.trap_ids[[found.trap[leg], found.next_trap[leg]]]

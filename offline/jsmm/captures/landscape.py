@@ -15,8 +15,8 @@ from herdstream.offline.jobs.inputs import Source
 from herdstream.offline.jsmm.captures.settings import DEFAULT_RADIUS_M, CaptureSettings
 from herdstream.offline.jsmm.captures.sheets import TRAP, Sheet
 from herdstream.offline.jsmm.habitats import CELL_COLUMNS, MOST_HABITATS, id_keys
-from herdstream.offline.jsmm.habitats import _code as class_code
-from herdstream.offline.jsmm.habitats import _habitat_name as habitat_name
+from herdstream.offline.jsmm.habitats import class_code as class_code
+from herdstream.offline.jsmm.habitats import habitat_name as habitat_name
 from herdstream.records.errors import InputError
 from herdstream.records.habitat import lines
 from herdstream.records.habitat.plane import LON_LAT, Plane, check_comparable, reproject
@@ -78,9 +78,9 @@ def _read_mesh(own: CaptureSettings) -> Landscape:
     kinds = pd.Series(faces.text("habitat") if "habitat" in faces.columns else ["any"] * len(triangles))
     kinds = kinds.map({each: habitat_name(each) for each in kinds.unique()})
     habitats, notes = _two_habitats(
-        sorted(set(kinds)), list(kinds[(traps[triangles] >= 0).any(axis=1)]), own.baseline
+        sorted(set(kinds)), list(kinds.iloc[np.nonzero(traps[triangles] >= 0)[0]]), own.baseline
     )
-    is_second = (kinds != habitats[0]).to_numpy(np.int64)
+    is_second = (kinds != habitats[0]).to_numpy().astype(np.int64)
     mesh = Mesh.with_trap_nodes(
         nodes_m[is_used], (is_used.cumsum() - 1)[triangles], is_second, traps[is_used]
     )

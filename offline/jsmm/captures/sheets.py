@@ -50,7 +50,8 @@ class Sheet:
     def ids(self, ours: str) -> pd.Index:
         ids = id_keys(self.text(ours))
         self.refuse(ids.duplicated(), ours, "comes twice")
-        return pd.Index(ids)
+        index: pd.Index = pd.Index(ids)
+        return index
 
     def places_in(self, ours: str, ids: pd.Index, where: str) -> Ints:
         places = ids.get_indexer(pd.Index(id_keys(self.text(ours)))).astype(np.int64)

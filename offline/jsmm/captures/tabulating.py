@@ -1,4 +1,4 @@
-"""The table of a study's likelihood. It is kept, so a fit with other traits, or one that was stopped, starts at once."""
+"""The table of a study's likelihood. It is kept for a fit with other traits, or one that was stopped."""
 
 import hashlib
 import io

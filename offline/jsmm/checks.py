@@ -45,7 +45,8 @@ def add_checks(
         for axes, row in zip(panels(figure, len(table), 4), table.to_dict("records"), strict=True):
             axes.hist(_known(replicates, row["statistic"]), bins=20, color="0.75")
             axes.axvline(row["observed"], color=COLOURS[0 if row["fits"] else 1], linewidth=2)
-            axes.set(title=f"{as_label(row['statistic'])}\np = {row['p_value']:.2f}", yticks=[])
+            axes.set_title(f"{as_label(row['statistic'])}\np = {row['p_value']:.2f}", fontsize=8)
+            axes.set_yticks([])
             axes.spines["left"].set_visible(False)
 
     misfits = ", ".join(table["statistic"][~table["fits"]])

@@ -56,7 +56,7 @@ class Habitats:
     def with_baseline(self, wanted: str | None, reached: Ints) -> "Habitats":
         """By default it is "open", as in the paper, or else the first that steps often end in."""
         land = self.landscape
-        if wanted is not None and _habitat_name(wanted) not in self.names:
+        if wanted is not None and habitat_name(wanted) not in self.names:
             raise InputError(
                 f"--baseline: there is no habitat {wanted!r}. There are: {', '.join(self.names)}"
             )
@@ -66,7 +66,7 @@ class Habitats:
         if wanted is None and "open" not in self.names:
             first = int(np.argmax(steps >= LEAST_BASELINE_SHARE * steps.sum()))
         else:
-            first = self.names.index(_habitat_name(wanted or "open"))
+            first = self.names.index(habitat_name(wanted or "open"))
         order = [first, *(each for each in range(len(self.names)) if each != first)]
         codes = np.arange(NO_HABITAT + 1, dtype=land.habitat.dtype)
         codes[order] = range(len(order))
@@ -76,7 +76,7 @@ class Habitats:
         )
 
 
-def _habitat_name(text: str) -> str:
+def habitat_name(text: str) -> str:
     return name_key(text.replace("(", " ")).replace(" ", "_")
 
 
@@ -107,7 +107,7 @@ def read_cells(source: Table) -> tuple[Habitats, pd.DataFrame]:
     if len(xy) < 2:
         raise InputError(f"{name} has only one cell")
     written, spellings_used = pd.factorize(table[columns["habitat"]])
-    codes, names = pd.factorize(np.array([_habitat_name(each) for each in spellings_used]))
+    codes, names = pd.factorize(np.array([habitat_name(each) for each in spellings_used]))
     _check_classes(len(names), name)
     landscape: Landscape = (cells := CellTable(xy, codes[written].astype(np.int64), len(names)))
     if len(xy) > MOST_EXACT_CELLS:
@@ -166,7 +166,7 @@ def read_map(
     )
 
     habitat, found = np.full((len(y), len(x)), NO_HABITAT, np.uint8), {}
-    named = {_code(code): _habitat_name(text) for code, text in classes.items()}
+    named = {class_code(code): habitat_name(text) for code, text in classes.items()}
     for rows in np.array_split(np.arange(len(y)), habitat.size // ROOMY_MAP_CELLS + 1):
         codes, values = pd.factorize(
             raster.sample(np.stack(np.meshgrid(x, y[rows]), axis=2), plane.crs).ravel()
@@ -188,7 +188,7 @@ def read_map(
     return Habitats(landscape, plane, tuple(ordered), "m", tuple(map(Source.of, raster.paths)), tuple(notes))
 
 
-def _code(text: str) -> float:
+def class_code(text: str) -> float:
     try:
         return float(np.float32(text))
     except ValueError:

@@ -54,7 +54,7 @@ def names_cells(table: Table) -> bool:
         return False
 
 
-def _species_codes(written: pd.Series) -> tuple[Ints, list[str]]:
+def species_codes(written: pd.Series) -> tuple[Ints, list[str]]:
     """Spellings of one name are one species, under the first of them."""
     codes, spellings = pd.factorize(written)
     same, _ = pd.factorize(np.array([name_key(each) for each in spellings]))
@@ -68,7 +68,7 @@ def of_cell_tracks(
     if len({"time_us" in part for part in parts}) > 1:
         raise InputError("some tables of tracks have times and some have none, so their steps are not alike")
     rows = pd.concat(parts, ignore_index=True)
-    rows["species"], names = _species_codes(rows["species"])
+    rows["species"], names = species_codes(rows["species"])
     rows["track"] = rows.groupby(["table", "species", "track"]).ngroup()
     if "time_us" in rows:
         return _timed(rows.dropna(subset="x"), names, every, planar=True)
@@ -109,7 +109,7 @@ def _cell_rows(source: Table, cells: pd.DataFrame, options: ReadOptions) -> pd.D
     rows["track"] = table.groupby(keys).ngroup()
     if time := column_named(table, TIME):
         refuse(table[time].isna(), "is empty", time)
-        return rows.assign(time_us=_times_us(table, time, options))
+        return rows.assign(time_us=times_us(table, time, options))
     order = column_named(table, ORDER)
     rows["order"] = side_numbers(table, order) if order else np.arange(len(rows))
     if order:
@@ -118,7 +118,7 @@ def _cell_rows(source: Table, cells: pd.DataFrame, options: ReadOptions) -> pd.D
     return rows
 
 
-def _times_us(table: pd.DataFrame, column: str, options: ReadOptions) -> Ints:
+def times_us(table: pd.DataFrame, column: str, options: ReadOptions) -> Ints:
     if options.time_format is None and table[column].str.fullmatch(r"\d{1,10}([.,]\d+)?").all():
         return (side_numbers(table, column) * SECOND_US).round().astype(np.int64)
     columns, faults = {"time": pa.array(table[column].tolist(), pa.string())}, Faults()
@@ -145,7 +145,7 @@ def of_fixes(fixes: pd.DataFrame, every: str | None, *, by_x_and_y: bool) -> Tra
         raise InputError("no animal has a species. Add a column species, or give --species or a site file")
     rows = positions.assign(track=animal.ngroup(), time_us=fixes["time"].dt.as_unit("us").astype("int64"))
     rows = rows.assign(animal_id=fixes["animal_id"])[species.notna()]
-    rows["species"], names = _species_codes(species.dropna())
+    rows["species"], names = species_codes(species.dropna())
     rows["track"] = rows.groupby(["track", "species"]).ngroup()
     nameless = list(map(str, fixes["animal_id"][species.isna()].unique()))
     return _timed(

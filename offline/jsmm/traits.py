@@ -149,6 +149,8 @@ def _trait(table: pd.DataFrame, column: str, fitted: list[int], logged: list[str
         values = np.array([_YES_NO.get(key or "", np.nan) for key in keys])
     elif 2 * own.str.fullmatch(r"[-+−]?[\d.,' ]+([eE][-+]?\d+)?").sum() > len(own):
         values = side_numbers(table, column)
+        for row in np.flatnonzero(np.isinf(values)):
+            raise InputError(f"{table.attrs['name']}, row {row + 1} below the header: {column} is infinite")
     else:
         levels: dict[str | None, str] = {}
         for cell in own:

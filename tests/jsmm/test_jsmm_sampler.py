@@ -44,6 +44,36 @@ def test_sweeps_between_fresh_data_leave_the_prior_as_it_is():
     assert np.abs((batches.mean(axis=0) - prior.mean(axis=0)) / error).max() < 3.5
 
 
+def test_the_joint_moves_alone_leave_the_posterior_as_it_is(monkeypatch):
+    """Gibbs steps would hide their faults. The truth is a draw from the posterior, so nothing may drift from it."""
+    monkeypatch.setattr(Hierarchy, "draw_community", lambda self, theta, now, rng: now)
+    rng, changes = np.random.default_rng(0), []
+    hierarchy = Hierarchy(np.ones((2, 1)), species.pairs(2), effect_variance=0.3, extra_freedom=3)
+    seen = np.zeros((2, 2))
+    likelihood = Likelihood("ab", "xy", lambda theta: -np.abs(seen - theta).sum(axis=1))
+
+    def quantities(chain):
+        return np.r_[
+            np.log(np.linalg.eigvalsh(chain.covariance)), np.abs(chain.effects[0]), chain.values.sum()
+        ]
+
+    for _ in range(400):
+        chain = Chain.start(likelihood, hierarchy, rng)
+        chain.theta, chain.effects, chain.covariance, chain.rho = species.from_prior(hierarchy, 2, rng)
+        seen[:] = chain.theta + rng.laplace(size=seen.shape)
+        chain.values, chain.spread_steps, chain.effects_step = (
+            likelihood.at(chain.theta, ()),
+            np.full(2, -1.0),
+            -0.2,
+        )
+        chain.sketches = Sketches(rng.normal(size=(2, 2)), np.array([[[2.0, 1], [1, 1]]] * 2))
+        before = quantities(chain)
+        for _ in range(7):
+            chain.sweep(likelihood, hierarchy, rng)
+        changes.append(quantities(chain) - before)
+    assert np.abs(stats.ttest_1samp(changes, 0).statistic).max() < 3.5
+
+
 def test_a_new_species_is_the_conditional_normal():
     rng = np.random.default_rng(1)
     correlation = np.array([[1, 0.2, 0.2, 0.8], [0.2, 1, 0.5, 0.2], [0.2, 0.5, 1, 0.2], [0.8, 0.2, 0.2, 1]])

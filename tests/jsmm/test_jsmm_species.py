@@ -121,6 +121,7 @@ def test_traits_can_be_chosen_and_left_as_they_are(tmp_path):
     [
         (";320;", ";;", r"Body mass \(kg\) is empty for Bos indicus"),
         (";320;", ";about 320;", "row 2 below the header"),
+        (";320;", ";inf;", "row 2 below the header"),
         ("Sus scrofa", "bos  Taurus", "Bos taurus is there 2 times"),
         ("Ovis aries", "Ovis arius", r"Ovis aries \(it has Ovis arius\)"),
     ],

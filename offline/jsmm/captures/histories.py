@@ -11,8 +11,7 @@ from herdstream.models.units import DAY_US
 from herdstream.offline.jsmm.captures.landscape import Landscape
 from herdstream.offline.jsmm.captures.sheets import TRAP, Sheet
 from herdstream.offline.jsmm.habitats import id_keys
-from herdstream.offline.jsmm.tracks import species_codes as species_codes
-from herdstream.offline.jsmm.tracks import times_us as times_us
+from herdstream.offline.jsmm.tracks import species_codes, times_us
 from herdstream.records.errors import InputError
 from herdstream.records.read_options import ReadOptions
 from herdstream.records.side_tables import Table

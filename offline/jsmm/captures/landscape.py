@@ -14,9 +14,7 @@ from herdstream.models.kernel import Bools, Floats
 from herdstream.offline.jobs.inputs import Source
 from herdstream.offline.jsmm.captures.settings import DEFAULT_RADIUS_M, CaptureSettings
 from herdstream.offline.jsmm.captures.sheets import TRAP, Sheet
-from herdstream.offline.jsmm.habitats import CELL_COLUMNS, MOST_HABITATS, id_keys
-from herdstream.offline.jsmm.habitats import class_code as class_code
-from herdstream.offline.jsmm.habitats import habitat_name as habitat_name
+from herdstream.offline.jsmm.habitats import CELL_COLUMNS, MOST_HABITATS, class_code, habitat_name, id_keys
 from herdstream.records.errors import InputError
 from herdstream.records.habitat import lines
 from herdstream.records.habitat.plane import LON_LAT, Plane, check_comparable, reproject

@@ -40,6 +40,8 @@ class Run(NamedTuple):
     kinds: tuple[str, ...] = ("fixes", "readings", "measurements", "samples")
 
 
+# A fall is found in time within six hours, or within these.
+FOUR_FIXES_H = {"lions": 8, "rhinos": 12, "leopards": 16}
 HERD_PROBLEMS = "outage,split,travel,low_pasture,near_animal"
 FULL = {
     "dairy": Run(Trial("dairy", cases=15), 3),
@@ -53,7 +55,8 @@ FULL = {
     "dairy-acceleration": Run(
         Trial("dairy", 60, days=9, baseline_days=3, cases=8, problems=DOWN, acceleration_hz=10), 2
     ),
-    "reserve": Run(Trial("reserve", days=42, cases=3), 8, 3600),
+    "reserve": Run(Trial("reserve", days=42, cases=3), 6, 3600),
+    "reserve-gps-alone": Run(Trial("reserve", days=28, cases=7, problems=DOWN), 4, kinds=("fixes",)),
 }
 QUICK = {
     "dairy": Run(Trial("dairy", 60, days=18, baseline_days=8), 1),
@@ -93,10 +96,17 @@ def report(name, run, first_seed):
     ours = reduce(add, (score(alerts_of(farm, run), farm.truth, farm.animal_weeks) for farm in farms))
     print(f"\n== Simulated {name}, seeds {first_seed} to {first_seed + run.seeds - 1} ==\n{ours}")
     print("False incidents by rule:", ours.false_incidents["rules"].value_counts().to_dict())
+    for problem, missed in ours.cases[~ours.cases["found"]].groupby("problem"):
+        sizes = (
+            missed["herd_id"].fillna("").str.removeprefix("simulated-")
+            + " "
+            + missed["size"].str.split(" ").str[0]
+        )
+        print(f"Missed {problem}: {', '.join(sorted(sizes.fillna('')))}")
     if len(down := ours.cases[ours.cases["problem"].isin(DOWN)]):
         herd = down["herd_id"].str.removeprefix("simulated-").str.rstrip("-12")
-        print(down.assign(in_6_h=down["delay_h"] <= 6).groupby(herd).agg(
-            cases=("found", "size"), found=("found", "sum"), in_6_h=("in_6_h", "sum"),
+        print(down.assign(in_time=down["delay_h"] <= herd.map(FOUR_FIXES_H).fillna(6)).groupby(herd).agg(
+            cases=("found", "size"), found=("found", "sum"), in_time=("in_time", "sum"),
             median_delay_h=("delay_h", "median"), max_delay_h=("delay_h", "max"),
         ).round(1))  # fmt: skip
         if run.trial.acceleration_hz:

@@ -54,7 +54,8 @@ class MotionlessRule(Rule):
         still, new = vedba < MOTIONLESS_M_S2, np.isin(looks, rows)
         needed = scene.cast.limit("no_motion_hours")[animal].astype(np.int64)
         start = np.minimum(run_starts(animal, still), np.arange(len(looks)))
-        wrong = still & (np.arange(len(looks)) - start + 1 >= needed)
+        # Which rule speaks depends on how the stillness began, so it is decided while that is still in view.
+        wrong = still & (np.arange(len(looks)) - start + 1 == needed)
         before = np.maximum(start - 1, 0)
         came_off = (animal[before] == animal) & (time_us[start] - time_us[before] <= HOUR_US)
         came_off &= vedba[before] >= UP_AND_ABOUT_M_S2

@@ -12,6 +12,8 @@ from herdstream.streams.alerts.scene import Scene
 
 # Nearly all fixes of one spot lie within so many of the median step between them.
 SCATTER_STEPS, MIN_STEPS = 1.6, 5
+# A step of its own takes this much off the surprise.
+STEP_AWAY = 2.0
 MIN_DAYS, FAR_M = 0.7, 100.0
 KIND_US, MARK_US = 3 * DAY_US, 6 * HOUR_US
 # No grazer keeps this up for half an hour.
@@ -48,12 +50,17 @@ def spells(scene: Scene, rows: Ints, radii_m: Floats | None = None) -> Ints:
 
 
 def has_left(scene: Scene, rows: Ints) -> Bools:
-    """Three fixes in a row lie well away from the three before, which strays do not explain."""
-    last = rows[:, None] - np.arange(6)
+    """Its last three fixes, or two that agree, lie well away from where it was. Strays do not explain that."""
+    last, first, radii_m = rows[:, None] - np.arange(12), scene[TRACK].first_rows(rows), _radii_m(scene, rows)
     distinct, place = np.unique(np.maximum(last, 0), return_inverse=True)
-    points_m = scene.points_m(TRACK, distinct)[place.reshape(last.shape)]
-    away_m = np.linalg.norm(points_m[:, :3] - np.sort(points_m[:, 3:], axis=1)[:, 1:2], axis=2).min(axis=1)
-    found: Bools = (away_m > 1.5 * _radii_m(scene, rows)) & (last[:, -1] >= scene[TRACK].first_rows(rows))
+    points_m, found = scene.points_m(TRACK, distinct)[place.reshape(last.shape)], np.zeros(len(rows), bool)
+    step_m = np.linalg.norm(points_m[:, 0] - points_m[:, 1], axis=1)
+    # The earlier place is for an animal that only creeps away.
+    for back in (3, 9):
+        was_m = np.sort(points_m[:, back : back + 3], axis=1)[:, 1:2]
+        away = np.linalg.norm(points_m[:, :3] - was_m, axis=2) > 1.5 * radii_m[:, None]
+        agree = away[:, :2].all(axis=1) & (step_m > 0) & (step_m < radii_m)
+        found |= (away.all(axis=1) | agree) & (last[:, back + 2] >= first)
     return found
 
 
@@ -156,7 +163,11 @@ def company(scene: Scene, rows: Ints, starts: Ints) -> Company:
     stayed = stepped & (steps_m <= 1.2 * _radii_m(scene, near))
     cell = group_of[animal] * slots + track.time_us(near) // SLOT_US - first_slot
     others, still = (np.bincount(cell, each)[cell] - each for each in (stepped, stayed))
-    terms = [-np.log((still + 0.5) / (others + 1)), 2 * still >= others, np.ones(len(near))] * (others > 0)
+    terms = [
+        np.where(stayed, -np.log((still + 0.5) / (others + 1)), -STEP_AWAY),
+        2 * still >= others,
+        np.ones(len(near)),
+    ] * (others > 0)
     sums = np.cumsum(terms, axis=1)
     surprise, shared, steps = (
         sums[:, np.searchsorted(near, rows) - 1] - sums[:, np.searchsorted(near, starts)]

@@ -15,7 +15,7 @@ from herdstream.streams.alerts.story import Story
 GRAZER_H, OTHERS_H, MOST_H = 5.0, 24.0, 84.0
 MIN_FIXES = 4
 # Of the radius: the smallest spot, and the size of one where the collar's error is in doubt.
-SPOT_SHARES = (0.4, 0.55)
+LEAST_SPOT, DOUBTFUL_SPOT = 0.4, 0.55
 # With nothing to compare it with.
 UNKNOWN_GRAZER_H = 6.0
 # One rest in some thousands outlasts this much of the herd's moving about.
@@ -35,31 +35,27 @@ def _is_unusual(scene: Scene, rows: Ints, least_h: Floats) -> Bools:
     cast, animal, time_us = scene.cast, scene[TRACK].subject(rows), scene[TRACK].time_us(rows)
     before, radius_m = precedent(scene, rows), cast.limit("immobile_radius_m")[animal]
     unnamed = np.array([group.species is None for group in cast.groups])[cast.group_of[animal]]
-    grazes, is_set = (
-        cast.grazes[animal] & ~(unnamed & before.has_flown),
-        ~np.isnan(cast.limit("immobile_hours")[animal]),
-    )
+    grazes = cast.grazes[animal] & ~(unnamed & before.has_flown)
+    is_set, is_young = ~np.isnan(cast.limit("immobile_hours")[animal]), ~(before.kind_days >= 2)
     least_h, is_new = np.where(grazes | is_set, least_h, OTHERS_H), np.isnan(before.kind_h)
 
     # The spot is as small as GPS error allows. A hunter stays at its kill for days, but shifts about there.
-    scatter_m = np.nan_to_num(np.fmin(before.scatter_m, before.usual_scatter_m), nan=0)
-    spot_m = np.clip(
-        scatter_m, SPOT_SHARES[0] * radius_m, np.where(grazes & ~is_new, 1, SPOT_SHARES[1]) * radius_m
-    )
-    found = spells(scene, rows, spot_m := np.where(scatter_m > 0, spot_m, SPOT_SHARES[1] * radius_m))
+    scatter = np.nan_to_num(np.fmin(before.scatter_m, before.usual_scatter_m) / radius_m, nan=DOUBTFUL_SPOT)
+    spot_m = radius_m * np.clip(scatter, LEAST_SPOT, np.where(grazes & ~is_new, 1, DOUBTFUL_SPOT))
+    found = spells(scene, rows, spot_m)
     still_h, (surprise, shared) = _still_h(found), company(scene, rows, found[:, 0])
 
     # Until some nights have been seen, nobody knows how long one lasts.
-    usual_h = np.fmax(before.own_h, before.kind_h) + 2 * ~(before.kind_days >= 2)
-    unknown_h = np.where(grazes, np.where(np.isnan(shared), UNKNOWN_GRAZER_H, OTHERS_H), MOST_H)
+    usual_h = np.fmax(before.own_h, before.kind_h) + 2 * is_young
+    unknown_h = np.select([~grazes, np.isnan(shared), shared <= 0.3], [MOST_H, UNKNOWN_GRAZER_H, 0], OTHERS_H)
+    # A usual rest of 4 hours leaves the least time as it is, and each hour more adds two.
     needed_h = np.clip(2 * usual_h - 3.2, np.maximum(least_h, unknown_h * (is_new & ~is_set)), MOST_H)
     # A herd that stays put together is housed, or asleep.
     longer = (still_h >= needed_h) & ~(shared > 0.7)
 
     is_many = np.bincount(cast.group_of)[cast.group_of[animal]] >= LARGE_HERD
-    left_behind = (still_h >= least_h) & (
-        surprise >= SURPRISE * (1 + is_new) * np.maximum(2 * spot_m / radius_m, 1)
-    )
+    enough = SURPRISE * (1 + is_new) * np.maximum(2 * spot_m / radius_m, 1)
+    left_behind = (still_h >= least_h) & (surprise >= enough)
     left_behind &= (still_h > before.own_h) | ((before.own_h <= 1.25 * before.kind_h) & is_many)
 
     chewing, chewed = recent_share(scene, animal, time_us, RUMINATION, 4)
@@ -67,14 +63,12 @@ def _is_unusual(scene: Scene, rows: Ints, least_h: Floats) -> Bools:
 
     # A collar that lies on the ground can scatter more than it ever did.
     wide_h = _still_h(spells(scene, rows, np.fmin(np.maximum(before.scatter_m, spot_m), radius_m)))
-    at_last = (wide_h >= np.minimum(3.5 * needed_h, MOST_H)) & ~(shared > 0.9)
+    at_last = (wide_h >= np.clip(3.5 * needed_h, 2 * OTHERS_H * is_young, MOST_H)) & ~(shared > 0.9)
 
     is_up = recent_share(scene, animal, time_us, GRAZING, 3)[0] > FEEDING_SHARE
     # A bird that was tagged on its nest has not stopped moving: it has not started.
-    unusual: Bools = (
-        (longer | left_behind | stopped | at_last) & ~is_up & (grazes | is_set | before.has_moved)
-    )
-    return unusual
+    could_stop = grazes | is_set | before.has_moved
+    return np.asarray((longer | left_behind | stopped | at_last) & ~is_up & could_stop)
 
 
 class Immobile(Rule):

@@ -96,7 +96,7 @@ class DriftWatch:
 
 def _checked(snapshot: Snapshot, version: str) -> Health:
     before, kind = stored_health(snapshot.store, version), kind_of(version)
-    errors = {}
+    errors: dict[str, dict[int, float | None]] = {}
     for herd_id in sorted(snapshot.herds(), key=lambda each: each not in before.errors):
         if len(errors) < HERDS_FOLLOWED and (
             days := _days(snapshot, version, herd_id, before.errors.get(herd_id, {}))

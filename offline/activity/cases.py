@@ -24,8 +24,7 @@ class Predictions(NamedTuple):
         return cls(np.zeros(rows, np.int64), np.ones(rows, np.float32), np.zeros(rows, bool))
 
     def put(self, rows: Ints, found: "Predictions") -> None:
-        for column, values in zip(self, found, strict=True):
-            column[rows] = values
+        self.codes[rows], self.confidence[rows], self.read_gps[rows] = found
 
 
 @dataclass(frozen=True)

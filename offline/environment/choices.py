@@ -112,7 +112,7 @@ def describe_targets(inputs: Inputs, measured: list[str]) -> str:
         table = observations["readings"]
         names |= {name for name in READING_COLUMNS if table[name].null_count < len(table)}
         names |= {name for name, kind in find_other_columns([table]).items() if kind == "double"}
-    return f"The data have: {', '.join(sorted(names)[:50]) or 'no such column'}"
+    return f"The data have: {', '.join(sorted(names)[:50])}" if names else "These data have no such column"
 
 
 def activity_model_of(data: Folder) -> ActivityModel:

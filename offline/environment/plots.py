@@ -36,7 +36,7 @@ def over_time(findings: list[Finding], figure: "Figure") -> None:
         axes.plot(hours["interpolated"], lw=0.8, color="0.55", label="Interpolated", zorder=1)
         size = 4 if hours["reading"].count() < 100 else 2
         axes.plot(hours["reading"], "o", ms=size, color=COLOURS[1], label="Reading")
-        axes.set_title(as_label(f"{finding.variable}, herd {herd_id}"), loc="left")
+        axes.set_title(as_label(f"{finding.variable}, herd “{herd_id}”"), loc="left")
     figure.legend(*axes.get_legend_handles_labels(), loc="outside upper right", ncols=4)
 
 

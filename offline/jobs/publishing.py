@@ -58,7 +58,7 @@ def job_of(kind: str) -> ModuleType:
 def case_ids(names: Sequence[str] | NDArray[Any] | pd.Series, times: Ints | None = None) -> Ints:
     """A number for each case, such as an animal at a time, that is the same in every fit."""
     cases = pd.DataFrame(
-        {"name": pd.Categorical(names), "time": 0 if times is None else np.asarray(times, np.int64)}
+        {"name": pd.Categorical(pd.Index(names)), "time": 0 if times is None else np.asarray(times, np.int64)}
     )
     return np.asarray(pd.util.hash_pandas_object(cases, index=False)).view(np.int64)
 

@@ -164,7 +164,7 @@ def _cell(value: Any) -> tuple[str, bool]:
         return "", False
     if pd.api.types.is_bool(value):
         return "yes" if value else "no", False
-    if pd.api.types.is_integer(value) or (pd.api.types.is_float(value) and 1000 <= abs(value) < 1e12):
+    if pd.api.types.is_integer(value) or (pd.api.types.is_float(value) and 1000 <= abs(float(value)) < 1e12):
         return f"{value:,.0f}", True
     if pd.api.types.is_float(value):
         return f"{value:.4g}", True

@@ -68,12 +68,12 @@ def mean_of_others(values: Floats, at_least: int = 2) -> Floats:
 
 
 def unusualness(hourly: Floats) -> Floats:
-    """Each hour in the herd's own spreads from its mean. A walk while the others lie counts for more than one to the shed."""
+    """Each hour in spreads from the herd's mean, so that a walk while the others lie counts most."""
     known = ~np.isnan(hourly)
     count = np.where(known.sum(axis=0) >= LARGE_HERD, known.sum(axis=0), np.nan)
     mean = np.nansum(hourly, axis=0) / count
     spread = 1.25 * np.nansum(np.abs(hourly - median(hourly, axis=0)), axis=0) / count + 0.05 * mean
-    return np.clip((hourly - mean) / np.where(spread > 0, spread, np.nan), -3, 3)
+    return np.asarray(np.clip((hourly - mean) / np.where(spread > 0, spread, np.nan), -3, 3))
 
 
 def windows(values: Floats, columns: Ints, width: int) -> Floats:
@@ -86,9 +86,8 @@ def window_means(hourly: Floats, columns: Ints, width: int, min_hours: int) -> F
     """As `windows`. One with much less data than the others is unknown."""
     hours = windows(~np.isnan(hourly) * 1.0, columns, width)
     usual_hours = median(np.where(hours > 0, hours, np.nan)[..., 1:])[..., None]
-    return windows(hourly, columns, width) / np.where(
-        hours >= np.fmax(min_hours, 0.6 * usual_hours), hours, np.nan
-    )
+    hours[hours < np.fmax(min_hours, 0.6 * usual_hours)] = np.nan
+    return windows(hourly, columns, width) / hours
 
 
 def as_shares(levels: Floats) -> Floats:
@@ -110,13 +109,12 @@ def levels(hourly: Floats, columns: Ints, width: int, min_hours: int, *, togethe
     own = as_shares(window_means(hourly, columns, width, min_hours))
     if not together or len(hourly) < 3:
         return Levels(own, own)
-    others = mean_of_others(hourly) + 0 * hourly
-    theirs = window_means(others, columns, width, min_hours)
-    in_herd = as_shares(
-        windows(hourly + 0 * others, columns, width)
-        / np.where(theirs > 1e-9, windows(others, columns, width), np.nan)
-        + 0 * own
+    others = np.where(np.isnan(hourly), np.nan, mean_of_others(hourly))
+    mine, theirs = (
+        windows(each, columns, width) for each in (np.where(np.isnan(others), np.nan, hourly), others)
     )
+    known = (window_means(others, columns, width, min_hours) > 1e-9) & ~np.isnan(own)
+    in_herd = as_shares(mine / np.where(known, theirs, np.nan))
     return Levels(own, np.where(np.isnan(in_herd[..., :1]), own, in_herd))
 
 

@@ -15,7 +15,7 @@ MIN_PART_SHARE, MOST_STRAYS = 0.15, 20
 
 def few(animals: Ints) -> Ints:
     """So many away from the rest are strays, and more are a part of the herd."""
-    return np.clip(np.ceil(MIN_PART_SHARE * animals).astype(np.int64) - 1, 1, 5)
+    return np.asarray(np.clip(np.ceil(MIN_PART_SHARE * animals) - 1, 1, 5), np.int64)
 
 
 def distance_to_company_m(points_m: Floats) -> Floats:
@@ -66,7 +66,7 @@ def widest_gap_m(points_m: Floats) -> tuple[Floats, Ints]:
 
 
 def shared_move(moves_m: Floats) -> Floats:
-    """From each animal's displacement: the length of the herd's, and the share of the squared ones that it explains.
+    """The length of the herd's displacement, and the share of the animals' squared ones that it explains.
 
     That share is the total correlation index of one step. Medians keep a stray from deciding either.
     """

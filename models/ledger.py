@@ -118,7 +118,7 @@ def ranges(first: Ints, end: Ints) -> Ints:
 
 
 def run_starts(subject: Ints, holds: Bools) -> Ints:
-    """For each row, the first of its subject's unbroken run of rows that hold. The next row, if it does not hold."""
+    """For each row, the first of its subject's run of rows that hold; or the next row, if it does not hold."""
     row = np.arange(len(holds))
     begins = np.concatenate([[True], subject[1:] != subject[:-1]])[: len(holds)]
     return np.maximum.accumulate(np.where(holds, row * begins, row + 1))

@@ -86,7 +86,8 @@ class Alerts(Limits, frozen=True):
         levels = [DEFAULTS, self, of_species.get(plain_species(species or "")), self.herds.get(herd_id)]
         given = [level.given() for level in levels if level]
         merged = {name: value for level in given for name, value in level.items()}
-        return Limits(**merged | {"off": tuple(name for level in given for name in level.get("off", ()))})
+        merged["off"] = tuple(name for level in given for name in level.get("off", ()))
+        return Limits(**merged)
 
     def check(self, places: dict[str, dict[str, Any]]) -> None:
         """`places` holds the GeoJSON geometries of the zones and paddocks."""

@@ -47,9 +47,9 @@ _GRAZERS = frozenset(
     rhino rhinoceros antelope gazelle impala eland kudu oryx sable hartebeest pronghorn ibex chamois""".split()  # noqa: SIM905
 )
 _GRAZING_GENERA = frozenset(
-    """bos ovis capra equus camelus lama vicugna loxodonta elephas syncerus bubalus bison giraffa connochaetes cervus
-    odocoileus rangifer alces capreolus dama diceros ceratotherium rhinoceros gazella procapra aepyceros taurotragus
-    tragelaphus oryx hippotragus alcelaphus antilocapra saiga rupicapra ovibos""".split()  # noqa: SIM905
+    """bos ovis capra equus camelus lama vicugna loxodonta elephas syncerus bubalus bison giraffa connochaetes
+    cervus odocoileus rangifer alces capreolus dama diceros ceratotherium rhinoceros gazella procapra aepyceros
+    taurotragus tragelaphus oryx hippotragus alcelaphus antilocapra saiga rupicapra ovibos""".split()  # noqa: SIM905
 )
 _CATTLE = frozenset(
     ("cattle", "cow", "heifer", "holstein", "friesian", "angus", "hereford", "jersey", "zebu")

@@ -23,7 +23,7 @@ class Finding(NamedTuple):
     """One way of looking at a group, as [animal, hour]."""
 
     wrong: Bools
-    # The latest window is still off, or is unknown.
+    # The latest window is still off.
     lingers: Bools
     known: Bools
     # As a share, beyond the herd's change.
@@ -112,6 +112,7 @@ class DropRule(BehaviourRule):
                 for each in zip(*(p[0] for p in parts), strict=True)
             )
             today = 1 - in_herd[..., 0]
+            lingers, known = today > least / 4, ~np.isnan(today)
             scale = np.array([source.coarseness for source in measures[0]])[parts[0][1]]
             # A hunter may do next to nothing on any one day.
             for days in (1, 2, 3) if scene.cast.groups[group].grazes else (2, 3):
@@ -124,16 +125,5 @@ class DropRule(BehaviourRule):
                     wrong &= -size >= np.maximum(least * scale, chance * (SKEW if days == 1 else 1))
                     # One very bad day that is over is not three bad days.
                     wrong &= 1 - in_herd[..., :days].max(axis=-1) >= -size / 2
-                found.append(
-                    Finding(
-                        wrong,
-                        today > least / 4,
-                        ~np.isnan(today),
-                        size,
-                        24 * days,
-                        24,
-                        measures[0],
-                        parts[0][1],
-                    )
-                )
+                found.append(Finding(wrong, lingers, known, size, 24 * days, 24, measures[0], parts[0][1]))
         return found

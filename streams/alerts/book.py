@@ -134,7 +134,7 @@ class Book:
         self.past.append(_as_past(alert, alert.closed_us))
 
     def take_news(self, now_us: int, fresh_from_us: int | None) -> list[Alert]:
-        """The alerts that have changed. A live herd has `fresh_from_us`: what is still shown since then notifies."""
+        """The alerts that have changed. In a live herd, what data since `fresh_from_us` still show notifies."""
         if fresh_from_us is not None:
             for alert in self.open_alerts():
                 if not alert.notify and alert.last_shown_us >= fresh_from_us:

@@ -76,7 +76,7 @@ def _reports(readings: pa.Table) -> Floats:
     minutes = numbers(readings, "grazing_min", "rumination_min")
     known = minutes >= 0
     values = np.hstack([np.where(known, minutes, 0), known])
-    return np.where(known.any(axis=1)[:, None], values, np.nan)
+    return np.where(known.any(axis=1, keepdims=True), values, np.nan)
 
 
 _PLACE = ("lon", "lat", "x", "y", "flag")

@@ -99,7 +99,7 @@ class History:
             values = feed.values(table.select(feed_columns(feed, table)).take(rows))
         else:
             values = feed.values(table)[rows]
-        known = ~np.isnan(values).all(axis=1)
+        known = np.asarray(~np.isnan(values).all(axis=1))
         if not known.any():
             return None
         subject, time_us = subject[rows[known]], time_us[rows[known]]
@@ -165,7 +165,7 @@ class History:
             found[code] = place = places.setdefault(name, len(names))
             if place == len(names):
                 names.append(name)
-        return found[codes]
+        return np.asarray(found[codes])
 
 
 def feed_columns(feed: Feed, table: pa.Table) -> list[str]:
@@ -175,7 +175,7 @@ def feed_columns(feed: Feed, table: pa.Table) -> list[str]:
 def _flag_is(fixes: pa.Table, flag: str) -> Bools:
     column = arrays.single(fixes["flag"]).dictionary_encode()
     matches = np.array([*((each or "") == flag for each in column.dictionary.to_pylist()), not flag])
-    return matches[column.indices.fill_null(len(column.dictionary)).to_numpy()]
+    return np.asarray(matches[column.indices.fill_null(len(column.dictionary)).to_numpy()])
 
 
 def _first_in_cells(subject: Ints, time_us: Ints, cell_us: int) -> Ints:

@@ -45,7 +45,7 @@ def hourly_moves(recent: Ledger, rows: Ints, until_us: int, *, planar: bool) -> 
     long = long[(step_us[long] < 1.5 * usual_us) & (usual_us > 2.5 * STEP_US)]
     pace = mean(end[long], speed_m_s[long], 1)
     end, step_us, speed_m_s = steps(np.arange(len(rows)))
-    walking = mean(end[step_us <= SHORT_US], 1.0 * (speed_m_s > WALKING_M_S)[step_us <= SHORT_US], 12)
+    walking = mean(end[step_us <= SHORT_US], (speed_m_s > WALKING_M_S)[step_us <= SHORT_US].astype(float), 12)
 
     # An animal's first hour among the rows may be only a part of one.
     first = np.flatnonzero(begins)

@@ -124,7 +124,7 @@ class DistanceRule(Rule):
         fine = lasted(animal, time_us, past_m <= -margin_m, dwell_us, np.maximum(fixes, 2))
 
         def tell(at: int, _: int) -> Story:
-            first = min(recent.after(animal[at], time_us[at] - HOUR_US), looks[at] - 5)
+            first = min(int(recent.after(animal[at], time_us[at] - HOUR_US)), looks[at] - 5)
             shown = np.arange(max(first, recent.first_rows(looks[[at]])[0]), looks[at] + 1)
             limits = cast.groups[cast.group_of[animal[at]]].limits
             distance_m, beyond_m, names, which = self.measure(scene, limits, shown)
@@ -137,4 +137,4 @@ class DistanceRule(Rule):
 
 def positions(scene: Scene, rows: Ints, feed: Feed = RECENT) -> Floats:
     """Lon and lat. A herd on a plane has none, and so is nowhere."""
-    return scene[feed].values[rows].astype(float) * (np.nan if scene.history.planar else 1)
+    return np.asarray(scene[feed].values[rows], float) * (np.nan if scene.history.planar else 1.0)

@@ -14,6 +14,8 @@ MIN_GAPS = 3
 LEAST_US, LEAST_FOR_ALL_US = 2 * HOUR_US, HOUR_US
 # Until a whole day has been seen, nobody knows whether a collar sleeps at night or loses GPS in a shed.
 FIRST_DAY_US = 6 * HOUR_US
+# For one that has been heard too seldom to have ordinary gaps.
+NEW_COLLAR_US = 2 * DAY_US
 # A file does not say when its rows arrived, and the newest of a slow collar may still await their upload.
 SLOW_COLLAR_US, UPLOAD_US = 50 * MINUTE_US, 20 * HOUR_US
 # Collars that stay silent after their outage has lasted this long have problems of their own.
@@ -62,7 +64,9 @@ def long_gaps(scene: Scene) -> Gaps:
     interval_us = np.zeros(len(rows), np.int64)
     interval_us[fixes >= 0] = track.intervals_us(fixes[fixes >= 0])
     allowed_us = _allowed_us(rows, heard.first_rows(rows), time_us, interval_us, LEAST_US)
-    if not scene.live:
+    if scene.live:
+        allowed_us[allowed_us == END_US // 2] = NEW_COLLAR_US
+    else:
         allowed_us = np.maximum(allowed_us, (interval_us >= SLOW_COLLAR_US) * UPLOAD_US)
     allowed_us = np.where(np.isnan(set_h[animal]), allowed_us, set_h[animal] * HOUR_US).astype(np.int64)
     long = np.minimum(end_us[rows], until_us) - time_us[rows] >= allowed_us // 2
@@ -124,5 +128,5 @@ def silences(scene: Scene) -> tuple[list[Outage], Gaps]:
             end_us = min(int(np.sort(gaps.end_us[alike])[collars // 2]), at_us + LONGEST_PARTIAL_US)
             outages.append(Outage(start_us, at_us, end_us, collars, start_us + near_us))
             put_off(outages[-1])
-    overdue = (due_us < gaps.end_us) & (due_us <= until_us)
-    return outages, Gaps(*(each[overdue] for each in gaps._replace(allowed_us=due_us - gaps.start_us)))
+    own = (due_us < gaps.end_us) & (due_us <= until_us)
+    return outages, Gaps(*(each[own] for each in gaps._replace(allowed_us=due_us - gaps.start_us)))

@@ -103,9 +103,6 @@ class Watch:
         now_us = self._judge(cast, clock_us, heard_us, is_round=is_round)
         return as_table(herd_id, self.book.take_news(now_us, clock_us - ALERT_AGE_US if live else None))
 
-    def still_open(self, herd_id: str) -> pa.Table | None:
-        return as_table(herd_id, self.book.open_alerts())
-
     def _take_in(self, herd_id: str, clock_us: int, resolver: Resolver, *, live: bool) -> Cast:
         queued = {name: _joined(name, tables) for name, tables in self.queued.items()}
         self.queued = {}
@@ -164,13 +161,8 @@ class Watch:
     def _scene(self, cast: Cast, until_us: int) -> Scene:
         span_us = self.clock_judged_us, max(until_us, self.clock_judged_us)
         self.clock_judged_us = span_us[1]
-        return Scene(
-            self.history,
-            cast,
-            span_us,
-            {name for name, alerts in self.book.open.items() if alerts},
-            live=self._live,
-        )
+        open_rules = {name for name, alerts in self.book.open.items() if alerts}
+        return Scene(self.history, cast, span_us, open_rules, live=self._live)
 
     def _cursors_us(self, rule: Rule, feed: Feed) -> Ints:
         key = f"{rule.name}/{feed.name}"

@@ -196,3 +196,10 @@ def test_state_stays_bounded():
         watch.advance("herd", clock_us, site(), live=False)
         sizes.append(len(dump_state(watch)) / 10)
     assert sizes[1] == pytest.approx(sizes[0], rel=0.02) and sizes[1] < 30_000
+
+
+def test_a_collar_that_was_heard_only_once_is_silent_in_the_end():
+    live = Live()
+    for hour in range(50):
+        live.tick(hour, None if hour else fixes([0], [0]))
+    assert live.alerts[["rule", "raised"]].to_numpy().tolist() == [["silent", 48]]

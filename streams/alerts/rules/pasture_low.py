@@ -46,7 +46,8 @@ class PastureLow(Rule):
             how = "was measured at" if measured[at] < limit[at] else "is estimated at"
             value = measured[at] if measured[at] < limit[at] else estimate[at]
             return Story(
-                f"The pasture is running low: {names[variable[at]]} {how} {float(f'{value:.3g}'):,g}, under {limit[at]:,g}.",
+                f"The pasture is running low: {names[variable[at]]} {how} {float(f'{value:.3g}'):,g}, "
+                f"under {limit[at]:,g}.",
                 "Pasture",
                 names[variable[at]],
                 {

@@ -3,13 +3,13 @@
 import numpy as np
 
 from herdstream.models.kernel import Ints
-from herdstream.models.units import HOUR_US, MINUTE_US
+from herdstream.models.units import HOUR_US, MINUTE_US, SECOND_US
 from herdstream.streams.alerts.dwell import lasted, verdicts
 from herdstream.streams.alerts.feeds import Feed
 from herdstream.streams.alerts.peaks import PEAKS_KEPT_US, herd_usual_peak
 from herdstream.streams.alerts.rule import Rule, Verdicts
 from herdstream.streams.alerts.scene import Scene
-from herdstream.streams.alerts.story import Story, distance
+from herdstream.streams.alerts.story import Story, distance, duration
 
 SPEEDS = Feed("speeds", "herd", ("speed_m_s", "step_s", "animals"), MINUTE_US, 2 * HOUR_US, 12, by="herd_id")
 PEAKS = Feed("speed_peaks", "herd", ("speed_m_s",), HOUR_US, PEAKS_KEPT_US, combine="max", by="herd_id")
@@ -36,7 +36,8 @@ class Stampede(Rule):
         def tell(at: int, _: int) -> Story:
             shown = ledger.between(0, time_us[at] - 2 * HOUR_US, time_us[at])
             return Story(
-                f"The herd has bolted: it covered {distance(speed_m_s[at] * step_s[at])} in {step_s[at] / 60:.0f} min.",
+                f"The herd has bolted: it covered {distance(speed_m_s[at] * step_s[at])} "
+                f"in {duration(step_s[at] * SECOND_US)}.",
                 "Speed of the herd",
                 "m/s",
                 {"Speed": (ledger.time_us(shown), ledger.values[shown, 0].astype(float))},

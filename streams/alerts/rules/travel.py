@@ -68,7 +68,8 @@ class Travel(SlotRule):
         def tell(at: int) -> Story:
             shown = np.arange(slot[at] - 3 * SLOTS_A_DAY, slot[at] + 1)
             return Story(
-                f"The herd is on the move: it has gone {distance(moved_m[span[at], at])} together in {duration(span_us[at])}.",
+                f"The herd is on the move: it has gone {distance(moved_m[span[at], at])} together "
+                f"in {duration(span_us[at])}.",
                 f"Distance that the herd went in {duration(span_us[at])}",
                 "m",
                 {"Distance": (instants_us(shown), earlier_m[span[at], shown - first + BASELINE_SLOTS])},

@@ -11,4 +11,4 @@ class Unwell(DropRule):
         "unwell_drop",
         ((GRAZING, RUMINATION), (GRAZING, GRAZING_PACE)),
     )
-    words = "{name} may be unwell: its grazing and other activity have been {percent}% lower than expected for {span}."
+    words = "{name} may be unwell: grazing and other activity have been down by {percent}% for {span}."

@@ -177,7 +177,8 @@ def test_workers_share_the_herds_take_over_after_a_kill_and_pass_over_poison(bro
 def test_the_first_start_prints_a_sign_in_link_and_a_second_service_is_refused(tmp_path):
     with running(tmp_path / "data", token="") as service, httpx.Client(follow_redirects=True) as browser:
         link, token = re.search(r"(http://127.0.0.1\S+token=(\w+))", service.log.read_text()).groups()
-        assert browser.get(link).json()["problem"] is None
+        assert browser.get(link).headers["content-type"].startswith("text/html")
+        assert browser.get(f"{service.url}/v1/status").json()["problem"] is None
         assert browser.post(f"{service.url}/v1/observations", json=[]).status_code == 401
         assert token.encode() not in (service.data / "web.sqlite").read_bytes()
         assert "another herdstream service" in run("serve", "--data", service.data, "--port", 0).stderr

@@ -2,7 +2,7 @@
 
 The engine processes one simulated day of 50 cows: a fix and a burst every 10 minutes, and hourly readings.
 Its results are then copied to more animals and days, with noise in every column that pages read. Each page
-is loaded twice by a browser with nothing cached: from a service that has just started, and then again.
+is loaded twice by a browser with nothing cached: from a service that has been running, and from one just started.
 """
 
 import argparse
@@ -27,6 +27,7 @@ from herdstream.records.observations import TIME
 from herdstream.records.results import result
 from herdstream.records.snapshot import Snapshot, Span
 from herdstream.records.store import Store
+from herdstream.streams.dashboard.routes import READ_AHEAD_AFTER_S
 from herdstream.streams.dashboard.stored import COLUMNS, SHARE
 from herdstream.streams.gate import COOKIE
 
@@ -129,21 +130,28 @@ def load(browser, web, name):
     return found | {"page_s": metrics["TaskDuration"], "kb": size / 1000}
 
 
+def wait_for_reading_ahead():
+    time.sleep(READ_AHEAD_AFTER_S)
+    cpu_s = -1
+    while time.process_time() - cpu_s > 0.05:
+        cpu_s = time.process_time()
+        time.sleep(1)
+
+
 def measure(data):
     print("| Page | Load, s | CPU s: service | CPU s: page | kB | Load after a start, s | CPU s: service |")
     print("|---|---|---|---|---|---|---|")
     with chromium() as browser:
-        # The first of these only lets this process import what it needs.
-        for place, name in enumerate((f"animal?{ANIMAL}", *PAGES)):
+        with serving(data) as web:
+            load(browser, web, "models")
+            wait_for_reading_ahead()
+            loads = {name: load(browser, web, name) for name in PAGES}
+        for name, usual in loads.items():
             with serving(data) as web:
                 cold = load(browser, web, name)
-                usual = load(browser, web, name)
             cells = [f"{usual[key]:.2f}" for key in ("s", "service_s", "page_s")]
             cells += [f"{usual['kb']:.0f}", f"{cold['s']:.2f}", f"{cold['service_s']:.2f}"]
-            if place:
-                print(
-                    "|", " | ".join([name.replace(f"{ANIMAL}&", "").replace(f"?{ANIMAL}", ""), *cells]), "|"
-                )
+            print("|", " | ".join([name.replace(f"{ANIMAL}&", "").replace(f"?{ANIMAL}", ""), *cells]), "|")
 
 
 def time_demo(folder):

@@ -5,6 +5,7 @@ from typing import Annotated
 from zoneinfo import ZoneInfo
 
 import msgspec
+import pandas as pd
 from fastapi import FastAPI, HTTPException, Query, Request, Response
 
 from herdstream.models.flags import CLOCK_TOLERANCE_US
@@ -19,9 +20,11 @@ from herdstream.streams.dashboard.routes import Queries, microseconds
 from herdstream.streams.dashboard.view import View
 from herdstream.streams.gate import STAFF, open_to
 from herdstream.streams.grants import Forbidden
+from herdstream.streams.importing import import_sources
 from herdstream.streams.ingest import Ingest
 from herdstream.streams.limits import SMALL_BODY_BYTES, Admission
 from herdstream.streams.openapi import Accepted, Created, decoded, takes_json
+from herdstream.streams.progress import no_progress
 
 LocalTime = Annotated[str, msgspec.Meta(description="ISO 8601. With no zone, it is in the site's.")]
 
@@ -107,12 +110,17 @@ def _measure(view: View, ingest: Ingest, entered: NewMeasurement) -> Accepted:
         raise InputError(f"paddock: the site has none named {entered.paddock[:200]!r}")
     time_us = view.now_us if entered.time is None else _past_time_us(view, entered.time, "time")
     row = msgspec.structs.asdict(entered) | {"time": as_time(time_us)}
-    body = msgspec.json.encode([{key: value for key, value in row.items() if value is not None}])
+    row = {key: value for key, value in row.items() if value is not None}
     # The service's own options describe its collars' tables, and would rename these columns or give a herd.
-    observations, rejections = read_rows(body, ReadOptions())
+    observations, rejections = read_rows(msgspec.json.encode([row]), ReadOptions())
     if rejections:
         raise InputError(rejections[0].reason)
-    return {"accepted": ingest.accept(observations, (), view.grant.herds)["accepted"]}
+    if entered.herd_id and (heard := view.latest(entered.herd_id)) and heard.played:
+        # A live row would put the herd on the wall's clock, by which all its collars have long been silent.
+        import_sources(ingest.store, [pd.DataFrame([row])], ReadOptions(), no_progress, view.grant.herds)
+    else:
+        ingest.accept(observations, (), view.grant.herds)
+    return {"accepted": 1}
 
 
 def _foreign_animals(view: View) -> set[str]:

@@ -2,6 +2,7 @@
 
 import json
 import time
+from types import SimpleNamespace
 from urllib.parse import urlencode
 
 import numpy as np
@@ -12,6 +13,7 @@ from playwright.sync_api import expect
 import herdstream
 from herdstream.records.labels import read_labels
 from herdstream.records.registry import Registry
+from herdstream.streams.dashboard import routes
 from herdstream.streams.log import now_us
 from support.browser import chromium, visit
 from support.incidents import alert_row, commit_alerts
@@ -270,3 +272,21 @@ def test_an_admin_publishes_a_model_and_rolls_it_back(page, web):
     page.get_by_role("button", name="Roll back").click()
     expect(page.get_by_text("No version is in use now.")).to_be_visible()
     assert Registry(web.ingest.store).active() == {}
+
+
+def test_a_models_layer_is_drawn_under_the_animals(page, web, monkeypatch):
+    def corner():
+        return page.locator("canvas").evaluate(
+            "(map) => [...map.getContext('2d').getImageData(3, 3, 1, 1).data]"
+        )
+
+    layer = {"type": "FeatureCollection", "features": [PADDOCK | {"properties": {"label": NAME, "value": 1}}]}
+    monkeypatch.setattr(routes, "herd_layer", lambda *_: layer)
+    monkeypatch.setattr(
+        routes, "Registry", lambda _: SimpleNamespace(active=lambda: {"clusters": "clusters-1"})
+    )
+    sign_in(page, web, herd=HERD)
+    plain = eventually(lambda: any(colour := corner()) and colour)
+    page.get_by_label("Model layer").select_option("clusters")
+    expect(page.locator("aside .legend").last).to_contain_text(NAME)
+    eventually(lambda: corner()[0] < plain[0] - 30)

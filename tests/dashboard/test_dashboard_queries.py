@@ -9,11 +9,13 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 import herdstream
+from herdstream.records import messages
 from herdstream.records.errors import InputError
 from herdstream.records.site import load_site
 from herdstream.streams.dashboard import replies, view
 from herdstream.streams.dashboard.hour_grid import median_of
-from support.tables import START, at, shaking
+from support.service import eventually
+from support.tables import START, START_US, at, observations_of, shaking
 from support.web import serving
 
 HOUR_S, DAY_S, DAYS = 3600, 86_400, 6
@@ -322,3 +324,17 @@ def test_a_base_map_has_one_plain_host(tiles, tmp_path):
     (tmp_path / "site.toml").write_text(f'[dashboard]\nbase_map = "{tiles}"')
     with pytest.raises(InputError, match=r"dashboard\.base_map"):
         load_site(tmp_path / "site.toml")
+
+
+def test_a_measurement_leaves_a_played_herd_on_its_own_clock(web):
+    fixes = observations_of(walker("p", 0.0, 0.1, until_s=1800).assign(herd_id="played"))
+    (frame,) = messages.pack(
+        "played", {"fixes": fixes["fixes"].drop_columns("received_at")}, 0, START_US + 1800 * 10**6
+    )
+    web.ask("POST", "/v1/frames", web.admin, content=frame)
+    eventually(lambda: "played" in web.ingest.log.latest.herds())
+    entry = {"herd_id": "played", "variable": "height_cm", "value": 9, "time": START.isoformat()}
+    assert web.ask("POST", "/v1/measurements", web.admin, json=entry).is_success
+    web.flush()
+    assert list(web.export("measurements", herd="played")["value"]) == [9]
+    assert web.ingest.log._partition.state.engines["played"].played

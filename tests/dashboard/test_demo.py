@@ -30,6 +30,16 @@ def test_the_demo_serves_a_moving_herd_with_its_past_and_an_incident(tmp_path):
             (first,) = get("positions")["herds"]
             assert len(first["x"]) == 6
             eventually(lambda: get("positions")["herds"][0]["x"] != first["x"])
+            entry = {
+                "herd_id": "simulated-dairy",
+                "variable": "height_cm",
+                "value": 9,
+                "time": "2024-06-10T11:00",
+            }
+            httpx.post(
+                f"{url}/v1/measurements", json=entry, headers={"Authorization": f"Bearer {token}"}, timeout=60
+            )
+            eventually(lambda: "height_cm" in str(get("herd?herd=simulated-dairy")["environment"]))
             truth = demo_farm(6, 1).truth.set_index("problem")
             assert any(
                 f"Incident: {truth.animal_id['outside']}" in line and "outside" in line

@@ -30,7 +30,7 @@ export function activityColour(name) {
 }
 
 const share = { format: percent, daily: (value) => `${number(24 * value, 1)} h`, min: 0 };
-const reported = { format: inUnit("min"), min: 0, about: "Minutes in each of the collar's own reports." };
+const reported = { format: (value) => `${number(value, 0)} min/report`, axis: inUnit("min"), min: 0, about: "Minutes in each of the collar's own reports." };
 
 /** `daily` writes a mean as a day's total. One with `unless` is left out where that other says the same. */
 export const MEASURES = {

@@ -55,7 +55,7 @@ function uploadCard(page) {
 
 function measurementCard(page, paddocks) {
   const value = input("value", { type: "number", step: "any", inputmode: "decimal" }), other = field("Its name", input("name", { required: false, placeholder: "sward_height_cm" }));
-  const kind = select([["biomass_kg_ha", "Pasture, in kg of dry matter a hectare"], ["", "Something else"]], "biomass_kg_ha", {
+  const kind = select([["biomass_kg_ha", "Pasture (kg DM/ha)"], ["", "Something else"]], "biomass_kg_ha", {
     name: "variable", onchange: () => (other.querySelector("input").required = !(other.hidden = Boolean(kind.value))) });
   other.hidden = true;
   return card("Enter a field measurement", note("Pasture estimates learn from these. Measure where the herd is grazing."),

@@ -140,7 +140,7 @@ def _describe(fit: dict[str, Any]) -> str:
         for name, test in fit["traits"].items()
     ]
     state = "published" if fit["published"] else "saved"
-    can_publish = fit["converged"] and not fit["published"] and "refusal" not in fit
+    can_publish = fit["converged"] and not fit["published"] and fit["mapped"]
     lines.append(f"{fit['version']} is {state}{'; --publish makes a model the active one' * can_publish}.")
     lines += ["It learnt from simulated animals, and is used on simulated herds alone."] * fit["simulated"]
     return "\n".join(lines)

@@ -91,9 +91,15 @@ def log_cells(visits: Visits, log_rates: Floats, dispersion: Dispersion | None) 
     """As [kind of cell, group], the part of an animal's log-likelihood that depends on its group."""
     if dispersion is None:
         return np.ascontiguousarray(log_rates.T[visits.kind_site] * visits.kind_count[:, None])
-    pull = np.exp(log_rates.T)[visits.kind_site]
-    pull *= dispersion.concentration(visits.band_total)[visits.kind_band, None]
-    return np.ascontiguousarray(log_rising(pull, visits.kind_count[:, None]))
+    return np.ascontiguousarray(
+        log_rising(pulls_of(visits, log_rates, dispersion), visits.kind_count[:, None])
+    )
+
+
+def pulls_of(visits: Visits, log_rates: Floats, dispersion: Dispersion) -> Floats:
+    """As [kind of cell, group], the Dirichlet shape of a member's own rate."""
+    concentration = dispersion.concentration(visits.band_total)[visits.kind_band, None]
+    return np.asarray(np.exp(log_rates.T)[visits.kind_site] * concentration)
 
 
 class Tally(NamedTuple):

@@ -8,7 +8,7 @@ from herdstream.models.units import DAY_US
 # Of an animal's positions an occasion apart.
 MOST_CORRELATION = 0.1
 LEAST_OCCASIONS, LONGEST_US = 20, 7 * DAY_US
-MOST_ANIMALS, MOST_PAIRS = 200, 500
+MOST_ANIMALS, MOST_PAIRS = 100, 2000
 _GOLDEN = (5**0.5 - 1) / 2
 
 

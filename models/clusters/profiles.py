@@ -76,9 +76,11 @@ def profiles_of(
             part, now = counts[moved], fit.draws[row]
             sums = sums + summed(part, worth[moved], now[moved], groups)
             sums, last = np.maximum(sums - summed(part, worth[moved], last[moved], groups), 0), now
-        draws[place] = np.exp(draw_log_dirichlet(each_site + sums, rng))
+        # The rates are those of a group that exists, which in some draws a small one does not.
+        own = np.where(sums.sum(axis=1, keepdims=True) > 1e-6, sums, usual)
+        draws[place] = np.exp(draw_log_dirichlet(each_site + own, rng))
         if not epsilon:
-            site_draws[place] = rng.beta(0.5 + sums, 0.5 + sums.sum(axis=1, keepdims=True) - sums)
+            site_draws[place] = rng.beta(0.5 + own, 0.5 + own.sum(axis=1, keepdims=True) - own)
     return Profiles(usual, each_site, draws, site_draws)
 
 

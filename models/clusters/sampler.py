@@ -17,6 +17,7 @@ from herdstream.models.clusters.model import (
     draw_log_dirichlet,
     log_cells,
     one_hot,
+    pulls_of,
 )
 from herdstream.models.clusters.sums import draw_columns, draw_fresh_visits, sum_by_animal, sum_by_site
 from herdstream.models.clusters.visits import Visits
@@ -101,10 +102,9 @@ class Chain:
         visits, prior = self.visits, self.prior
         site, fresh = visits.counts.indices, visits.counts.data
         if self.dispersion is not None and log_rates is not None:
-            cells = np.diff(visits.offsets)
-            pull = np.exp(log_rates)[np.repeat(group, cells), site]
-            pull *= np.repeat(self.dispersion.concentration(visits.band_total)[visits.band], cells)
-            fresh = draw_fresh_visits(fresh, pull, self.rng)
+            occupied, row = np.unique(group, return_inverse=True)
+            pulls = np.ascontiguousarray(pulls_of(visits, log_rates[occupied], self.dispersion).T)
+            fresh = draw_fresh_visits(fresh, visits.kind, row, visits.offsets, pulls, self.rng)
         sums = sum_by_site(
             visits.offsets, site, fresh, group, prior.max_groups + moves.SPARE_ROWS, visits.sites
         )

@@ -63,20 +63,27 @@ def draw_columns(log_weights: Floats, uniform: Floats) -> Ints:
 
 
 @kernel()
-def draw_fresh_visits(count: Ints32, pull: Floats, rng: np.random.Generator) -> Ints32:
+def draw_fresh_visits(
+    count: Ints32, kind: Ints32, row: Ints, offsets: Ints, pulls: Floats, rng: np.random.Generator
+) -> Ints32:
     """How many of a cell's visits follow the group and not the animal's own habit, as in a Pólya urn.
 
     After i visits the next is fresh with chance pull / (pull + i). Unlikely ones are skipped in one draw.
+    `pulls` are by each animal's `row` and each cell's `kind`.
     """
-    fresh = np.ones(len(count), np.int32)
-    for cell in range(len(count)):
-        visit = 1.0
-        while visit < count[cell]:
-            bound = 1.0
-            if visit > 8 * pull[cell]:
-                bound = pull[cell] / (pull[cell] + visit)
+    fresh = np.empty(len(count), np.int32)
+    for animal in range(len(row)):
+        own = pulls[row[animal]]
+        for cell in range(offsets[animal], offsets[animal + 1]):
+            pull, found = own[np.uint32(kind[cell])], 1
+            likely = min(count[cell], int(8 * pull) + 16)
+            for earlier in range(1, likely):
+                found += rng.random() * (pull + earlier) < pull
+            visit = float(likely)
+            while visit < count[cell]:
+                bound = pull / (pull + visit)
                 visit += np.floor(math.log1p(-rng.random()) / math.log1p(-bound))
-            if visit < count[cell] and rng.random() * bound * (pull[cell] + visit) < pull[cell]:
-                fresh[cell] += 1
-            visit += 1
+                found += visit < count[cell] and rng.random() * bound * (pull + visit) < pull
+                visit += 1
+            fresh[cell] = found
     return fresh

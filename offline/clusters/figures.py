@@ -1,11 +1,10 @@
-"""The report's plots."""
+"""The report's plots, but for the maps."""
 
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import shapely
 
-from herdstream.models.clusters.profiles import interval
+from herdstream.models.clusters.profiles import Profiles, interval
 from herdstream.models.kernel import Floats, Ints
 from herdstream.offline.clusters.findings import Findings
 from herdstream.offline.clusters.traits import Association
@@ -15,7 +14,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MOST_GROUPS, MOST_SITES, MOST_ANIMALS, MOST_CLASSES = 12, 60, 150, 7
-MAP_COLUMNS = 3
 GREY = "#b5b5b5"
 
 
@@ -28,7 +26,7 @@ def _colour(findings: Findings, group: int) -> str:
     return COLOURS[(findings.numbers[group] - 1) % len(COLOURS)]
 
 
-def _title(findings: Findings, group: int) -> str:
+def title_of(findings: Findings, group: int) -> str:
     size = findings.fit.sizes[group]
     return f"Group {findings.numbers[group]}\n{size:,} animal{'s' * int(size > 1)}"
 
@@ -48,8 +46,9 @@ def _name_sites(axes: Any, findings: Findings, sites: Ints) -> None:
 
 
 def _bars(
-    figure: "Figure", findings: Findings, values: Floats, draws: Any, sites: Ints, marks_change: bool
+    figure: "Figure", findings: Findings, values: Floats, draws: Any, sites: Ints, *compared: Profiles
 ) -> Any:
+    marks_change = len(compared) > 1
     groups, (low, high) = shown_groups(findings), interval(draws[..., sites])
     panels = figure.subplots(len(groups), sharex=True, sharey=marks_change, squeeze=False)[:, 0]
     for axes, group in zip(panels, groups, strict=True):
@@ -60,12 +59,11 @@ def _bars(
             color=np.where(is_clear, _colour(findings, group), GREY),
         )
         if np.isfinite(values[group]).all():
-            axes.vlines(
-                np.arange(len(sites)), 100 * low[group], 100 * high[group], color="#333", linewidth=0.7
-            )
+            at = np.flatnonzero(np.any([each.counts[group, sites] for each in compared], axis=0))
+            axes.vlines(at, 100 * low[group, at], 100 * high[group, at], color="#333", linewidth=0.7)
         else:
             axes.text(0.5, 0.5, "no data", transform=axes.transAxes, ha="center", va="center")
-        axes.set_ylabel(_title(findings, group), rotation=0, ha="right", va="center")
+        axes.set_ylabel(title_of(findings, group), rotation=0, ha="right", va="center")
     _name_sites(panels[-1], findings, sites)
     return panels
 
@@ -73,7 +71,7 @@ def _bars(
 def draw_profiles(figure: "Figure", findings: Findings) -> None:
     rates = findings.first.rates
     sites = _shown_sites(findings, rates[shown_groups(findings)])
-    panels = _bars(figure, findings, rates, findings.first.site_draws, sites, False)
+    panels = _bars(figure, findings, rates, findings.first.site_draws, sites, findings.first)
     critical = set(findings.critical_sites())
     for label, site in zip(panels[-1].get_xticklabels(), sites, strict=True):
         label.set_fontweight("bold" if findings.study.sites[site] in critical else "normal")
@@ -84,7 +82,7 @@ def draw_changes(figure: "Figure", findings: Findings, period: str) -> None:
     first, later = findings.first, findings.later[period]
     change = np.where(later.seen[:, None], later.rates - first.rates, np.nan)
     sites = _shown_sites(findings, np.nan_to_num(abs(change[shown_groups(findings)])))
-    panels = _bars(figure, findings, change, later.site_draws - first.site_draws, sites, True)
+    panels = _bars(figure, findings, change, later.site_draws - first.site_draws, sites, first, later)
     panels[0].set_title(f"Change in the share of visits (points): {as_label(period)}", loc="left")
 
 
@@ -95,7 +93,7 @@ def draw_animals(figure: "Figure", findings: Findings) -> None:
     sites = _shown_sites(findings, findings.first.rates[shown_groups(findings)])
     shares = 100 * counts[:, sites] / counts.sum(axis=1, keepdims=True)
     image = axes.imshow(
-        shares, aspect="auto", cmap="Greys", norm=_root_scale(shares.max()), interpolation="nearest"
+        shares, aspect="auto", cmap="Greys", norm=root_scale(shares.max()), interpolation="nearest"
     )
     starts = np.flatnonzero(np.diff(group[order], prepend=-1))
     axes.hlines(starts[1:] - 0.5, -0.7, len(sites), color=COLOURS[1], linewidth=0.8)
@@ -113,70 +111,10 @@ def draw_animals(figure: "Figure", findings: Findings) -> None:
     figure.colorbar(image, label="Share of the animal's visits (%)", shrink=0.7)
 
 
-def _root_scale(most: float) -> Any:
+def root_scale(most: float) -> Any:
     from matplotlib.colors import PowerNorm
 
     return PowerNorm(0.5, 0, most or 1)
-
-
-def map_shape(findings: Findings) -> tuple[int, int]:
-    groups = len(shown_groups(findings))
-    columns = 2 if groups == 4 else min(groups, MAP_COLUMNS)
-    return -(-groups // columns), columns
-
-
-def draw_map(figure: "Figure", findings: Findings, period: str) -> None:
-    from matplotlib.collections import PathCollection
-    from matplotlib.path import Path
-
-    sites, profiles, groups = findings.study.map, findings.by_period[period], shown_groups(findings)
-    assert sites is not None
-    places = np.flatnonzero(~shapely.is_missing(sites.shapes))
-    used = np.any([each.counts[groups].any(axis=0) for each in findings.by_period.values()], axis=0)[places]
-    west, south, east, north = shapely.total_bounds(sites.shapes[places[used] if sites.cell_m else places])
-    unit, unit_m = ("km", 1000) if max(east - west, north - south) > 3000 else ("m", 1)
-    outlines = []
-    for shape in shapely.normalize(sites.shapes[places]):
-        rings = [shapely.get_coordinates(ring) for ring in shapely.get_rings(shapely.get_parts(shape))]
-        outlines.append(
-            Path.make_compound_path(*(Path((xy - (west, south)) / unit_m, closed=True) for xy in rings))
-        )
-    critical = np.isin(sites.names, findings.critical_sites(period))
-    marks = (sites.centres - (west, south)) / unit_m
-    shares = np.ma.masked_array(100 * profiles.rates, profiles.counts == 0)[:, places]
-    scale = _root_scale(
-        100 * max(each.rates[np.ix_(groups, places)].max() for each in findings.by_period.values())
-    )
-    panels = figure.subplots(*map_shape(findings), sharex=True, sharey=True, squeeze=False).ravel()
-    for axes, group in zip(panels, groups, strict=False):
-        cells = PathCollection(
-            outlines, array=shares[group], cmap="YlGnBu", norm=scale, edgecolors="#ccc", linewidths=0.3
-        )
-        axes.add_collection(cells)
-        axes.scatter(
-            *marks[critical].T, s=14, marker="D", color=COLOURS[1], edgecolors="white", linewidths=0.4
-        )
-        if sites.cell_m is None and len(places) <= 25:
-            for place in places:
-                axes.annotate(
-                    as_label(sites.names[place][:16]),
-                    marks[place],
-                    (0, 5),
-                    textcoords="offset points",
-                    ha="center",
-                    size=6,
-                    color="#222",
-                    bbox={"fc": "#fffc", "ec": "none", "pad": 0.6},
-                )
-        axes.set(xlim=(0, (east - west) / unit_m), ylim=(0, (north - south) / unit_m), aspect="equal")
-        axes.set_title(
-            _title(findings, group).replace("\n", ", ") + ": no data" * (not profiles.seen[group]), size=9
-        )
-    for axes in panels[len(groups) :]:
-        axes.set_visible(False)
-    figure.supxlabel(f"East ({unit})", size=9)
-    figure.supylabel(f"North ({unit})", size=9)
-    figure.colorbar(cells, ax=panels.tolist(), label="Share of the group's visits (%)", shrink=0.7)
 
 
 def draw_trait(figure: "Figure", findings: Findings, association: Association) -> None:
@@ -206,7 +144,7 @@ def draw_chains(figure: "Figure", findings: Findings) -> None:
     series |= {"Concentration": trace.concentration} if findings.plan.dispersed else {}
     for axes, (name, values) in zip(figure.subplots(1, len(series)), series.items(), strict=True):
         axes.plot(values.T, linewidth=0.7)
-        axes.set(title=name, xlabel="Draw")
+        axes.set(title=name, xlabel="Draw", yscale="log" if values is trace.concentration else "linear")
         if values is trace.occupied_groups:
             axes.set_ylim(0, values.max() + 1)
             axes.locator_params(axis="y", integer=True)

@@ -78,6 +78,10 @@ def fit_clusters(
         log.info(note)
     if not findings.fit.converged:
         log.warning(reporting.verdict(findings))
+    if publish and follower is None:
+        log.warning(
+            "The stream cannot follow animals by this model, as its sites have no outlines: give --sites."
+        )
     arrays |= follower.to_arrays() if follower else {}
     summary, report = _summary(findings, follower), reporting.build_report(findings)
     return finish_fit(
@@ -197,9 +201,8 @@ def _summary(findings: Findings, follower: ClusterFollower | None) -> dict[str, 
         "left_out": study.left_out,
         "score": f"{groups} group{'s' * (groups > 1)}, mean probability {fit.probability.mean():.2f}",
     }
-    if follower is None:
-        summary["refusal"] = "the stream needs a map of the sites; fit it to tracks, or give --sites"
-    else:
+    summary["mapped"] = follower is not None
+    if follower is not None:
         summary["grid_m"] = follower.sites.cell_m
         summary["occasion_s"] = follower.occasion_us / SECOND_US
         summary["half_life_s"] = follower.half_life_us / SECOND_US
@@ -215,7 +218,10 @@ def _summary(findings: Findings, follower: ClusterFollower | None) -> dict[str, 
 
 
 def held_out_loss(version: Version, held_out: Arrays) -> Floats:
-    return stream_model.loss_on(load(version), held_out)
+    if isinstance(follower := load(version), ClusterFollower):
+        return stream_model.loss_on(follower, held_out)
+    # So one that cannot place a fix never replaces one that can.
+    return np.full(len(held_out["case"]), np.inf)
 
 
 def refit(data: Path | str, site: Site, settings: dict[str, Any], publish: bool) -> Result:

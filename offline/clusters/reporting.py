@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from herdstream.models.clusters.fitting import LEAST_AGREEMENT, MOST_R_HAT
-from herdstream.offline.clusters import figures, traits
+from herdstream.offline.clusters import figures, maps, traits
 from herdstream.offline.clusters.findings import Findings
 from herdstream.offline.clusters.study import some
 from herdstream.offline.jobs.report import Report
@@ -21,7 +21,7 @@ LOOSE_OVERLAP, ENOUGH_VISITS = 0.35, 30
 def headline(findings: Findings) -> str:
     sizes, groups = findings.fit.sizes, len(findings.main)
     if len(sizes) == 1:
-        return f"The {sizes.sum():,} animals form one group: nothing sets any of them apart in the sites they use."
+        return f"The {sizes.sum():,} animals form one group: these data show no clear difference in the sites they use."
     text = f"The {sizes.sum():,} animals form {groups} {'main ' * (groups < len(sizes))}group{'s' * (groups > 1)}"
     if strays := sizes[~findings.is_main].sum():
         return f"{text}, and {strays:,} of them lie in smaller ones."
@@ -100,7 +100,9 @@ def _bars_size(findings: Findings) -> tuple[float, float]:
 def _visitation(report: Report, findings: Findings) -> None:
     report.section("Where each group goes")
     _map(report, findings, "map", next(iter(findings.by_period)))
-    caption = "With 95% intervals. Critical sites are in bold."
+    caption = "With 95% intervals at the sites visited." + " Critical sites are in bold." * bool(
+        findings.critical_sites()
+    )
     if len(findings.study.sites) > figures.MOST_SITES or len(findings.main) > figures.MOST_GROUPS:
         caption += (
             f" At most {figures.MOST_GROUPS} groups and their {figures.MOST_SITES} most used sites are drawn."
@@ -117,8 +119,10 @@ def _map(report: Report, findings: Findings, name: str, period: str) -> None:
     if findings.study.map is not None:
         caption = f"Period: {period}. " * bool(findings.later) + "Blank sites were not visited by the group."
         caption += " Diamonds mark critical sites." * bool(findings.critical_sites(period))
-        draw = partial(figures.draw_map, findings=findings, period=period)
-        report.figure(name, draw, caption, size_in=(9, 1.2 + 2.8 * figures.map_shape(findings)[0]))
+        frame = maps.Frame.of(findings)
+        caption += " A few far visits lie outside the frame." * frame.is_cropped
+        draw = partial(maps.draw_map, findings=findings, frame=frame, period=period)
+        report.figure(name, draw, caption, size_in=frame.size_in)
 
 
 def _write_sites(findings: Findings, path: Path) -> None:
@@ -153,8 +157,8 @@ def _connectivity(report: Report, findings: Findings) -> None:
 
 def invasion_sentences(invasions: list[dict[str, object]]) -> list[str]:
     sentence = (
-        "Group {group} has moved into the sites of group {into} (period: {period}): they take {gain:.0%} more of "
-        "its visits ({low:.0%} to {high:.0%})."
+        "Group {group} has moved into the sites of group {into} (period: {period}): a further {gain:.0%} of all "
+        "its visits go there ({low:.0%} to {high:.0%})."
     )
     return [sentence.format_map(each) for each in invasions]
 

@@ -150,10 +150,22 @@ class ClusterFollower:
         }
 
 
-def load(version: Version) -> ClusterFollower:
+class Unmapped:
+    """A fit to counts whose sites have no outlines. It cannot place a fix, and only holds the groups' numbers."""
+
+    look_back_us = 0
+
+    def follow(self, memory: Arrays, fixes: Fixes) -> None:
+        return None
+
+    def layer(self, fixes: Fixes, rows: pa.Table) -> dict[str, Any]:
+        return {"type": "FeatureCollection", "features": []}
+
+
+def load(version: Version) -> ClusterFollower | Unmapped:
     arrays = version.arrays
-    if "recipe" not in arrays:
-        raise ValueError("it has no map of its sites")
+    if "recipe" not in arrays and "numbers" in arrays:
+        return Unmapped()
     recipe = msgspec.json.decode(arrays["recipe"].tobytes(), type=_Recipe)
     sizes, counts, numbers = arrays["sizes"], arrays["counts"], arrays["numbers"]
     if not counts.shape == (len(sizes), len(recipe.names)) == (len(numbers), len(recipe.outlines)):

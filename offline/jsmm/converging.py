@@ -57,6 +57,8 @@ def _arviz() -> Any:
         warnings.simplefilter("ignore", FutureWarning)
         logging.getLogger("arviz").setLevel(logging.WARNING)
         import arviz
+    # It would compile its variances anew in every process, which takes longer than they do.
+    arviz.Numba.disable_numba()
     return arviz
 
 

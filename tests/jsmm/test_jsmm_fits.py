@@ -1,6 +1,7 @@
 """`fit jsmm` as users run it, and its model in the stream."""
 
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -26,7 +27,7 @@ from herdstream.records.site import Site
 from herdstream.records.store import Store
 from herdstream.streams.live.following import Fixes
 from herdstream.streams.live.jsmm import load
-from support import shared, species
+from support import ROOT, shared, species
 
 QUICK = {"chains": 2, "max_rhat": 1.1, "min_ess": 50}
 UTM, WEST, CELL_M = "EPSG:32637", 500_000, 20
@@ -303,3 +304,10 @@ def test_the_gate_keeps_out_a_model_that_ignores_habitat(reserve):
 def test_a_scheduled_refit_names_an_unknown_key(tmp_path):
     with pytest.raises(InputError, match=r"refit\.jsmm\.chain:"):
         job.refit(tmp_path, Site(), {"chain": 2}, False)
+
+
+def test_the_manuals_example(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    exec(re.search(r"```python\n(.*?)```", (ROOT / "docs" / "jsmm.md").read_text(), re.S)[1], names)
+    assert names["fit"]["converged"] and names["fit"]["effects"]["ln mass_g"]["log_rate"]["high"] < 0

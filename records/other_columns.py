@@ -18,7 +18,8 @@ def name_others(names: Sequence[str], used: Mapping[str, int]) -> dict[str, int]
     others: dict[str, int] = {}
     taken = set(used.values())
     for at, written in enumerate(names):
-        if at not in taken:
+        # pandas writes its row numbers into Parquet under this name.
+        if at not in taken and written != "__index_level_0__":
             name = written[:MAX_ID_CHARACTERS]
             while not name or name in others:
                 name = f"{name} (column {at + 1})".lstrip()

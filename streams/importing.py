@@ -108,7 +108,7 @@ class _Import:
         notes = list(reader.notes)
         if Stale(NO_HERD) in spans and not resolver.roster.paddocks:
             notes.append(
-                "Measurements with a paddock and no herd teach no model until the site has paddocks."
+                "Measurements with a paddock and no herd give no hourly estimate until the site has paddocks."
             )
         if any(self.before.census.retained(span) != span for span in spans):
             notes.append("Rows from before what retention has deleted get no results.")

@@ -2,6 +2,7 @@ import gzip
 import subprocess
 import sys
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -13,6 +14,7 @@ from herdstream.records.observations import DEFAULT_HERD, NO_HERD
 from herdstream.records.reading import Reader, ReadOptions
 from support import shared
 from support.reading import read, save
+from support.tables import wandering
 
 T = "2026-05-10T08:00:00Z"
 
@@ -187,3 +189,8 @@ print("pyproj" in sys.modules)
         "9",
         "False",
     ]
+
+
+def test_row_numbers_that_pandas_wrote_into_parquet_are_no_readings(tmp_path):
+    wandering(2, np.arange(5)).iloc[[0, 1, 4]].to_parquet(tmp_path / "fixes.parquet")
+    assert [list(chunk) for chunk in Reader(tmp_path / "fixes.parquet", ReadOptions())] == [["fixes"]]

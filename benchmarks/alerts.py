@@ -1,7 +1,7 @@
 """What the alert rules cost, and how they score on simulated farms beside EarthRanger's immobility rule.
 
 python benchmarks/alerts.py                  # the cost, and one small dairy and reserve
-python benchmarks/alerts.py --full [NAME…]   # the trials of docs/alerts.md, about 15 minutes in all
+python benchmarks/alerts.py --full [NAME…]   # the trials of docs/alerts.md, about 6 minutes in all
 """
 
 import argparse
@@ -42,21 +42,19 @@ class Run(NamedTuple):
 
 # A fall is found in time within six hours, or within these.
 FOUR_FIXES_H = {"lions": 8, "rhinos": 12, "leopards": 16}
-HERD_PROBLEMS = "outage,split,travel,low_pasture,near_animal"
 FULL = {
-    "dairy": Run(Trial("dairy", cases=15), 3),
-    "dairy-gps-alone": Run(Trial("dairy", days=21, cases=10, problems=DOWN), 2, kinds=("fixes",)),
-    # The rules read one fix a minute, so this stands for 1 Hz. It has more bad fixes.
-    "dairy-fast": Run(Trial("dairy", days=18, baseline_days=8, cases=15, fix_interval_s=60), 2),
-    "dairy-herd": Run(Trial("dairy", 30, days=16, baseline_days=5, problems=HERD_PROBLEMS), 6, 1800),
-    "dairy-stampede": Run(
-        Trial("dairy", 30, days=2, baseline_days=1, problems="stampede", fix_interval_s=30), 8
-    ),
+    "dairy": Run(Trial("dairy", cases=15), 2),
+    "dairy-gps-alone": Run(Trial("dairy", days=21, cases=10, problems=DOWN), 1, kinds=("fixes",)),
+    "reserve-gps-alone": Run(Trial("reserve", days=28, cases=4, problems=DOWN), 6, kinds=("fixes",)),
+    "dairy-herd": Run(Trial("dairy", 30, days=16, baseline_days=5, problems="split,travel,low_pasture"), 6),
+    "dairy-outage": Run(Trial("dairy", 30, days=3.5, baseline_days=2, problems="outage"), 6, 600),
+    "dairy-stampede": Run(Trial("dairy", 30, 2, baseline_days=1, problems="stampede", fix_interval_s=5), 6),
     "dairy-acceleration": Run(
-        Trial("dairy", 60, days=9, baseline_days=3, cases=8, problems=DOWN, acceleration_hz=10), 2
+        Trial("dairy", 60, 9, baseline_days=3, cases=8, problems=DOWN, acceleration_hz=10), 2
     ),
-    "reserve": Run(Trial("reserve", days=42, cases=3), 6, 3600),
-    "reserve-gps-alone": Run(Trial("reserve", days=28, cases=7, problems=DOWN), 4, kinds=("fixes",)),
+    "reserve": Run(Trial("reserve", days=42, cases=3), 3, 7200),
+    # Only `stampede` reads more than a fix a minute, so this stands for 1 Hz. It has more bad fixes.
+    "dairy-fast": Run(Trial("dairy", days=18, baseline_days=8, cases=15, fix_interval_s=60), 1),
 }
 QUICK = {
     "dairy": Run(Trial("dairy", 60, days=18, baseline_days=8), 1),
@@ -157,7 +155,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--full", nargs="*", choices=FULL)
     parser.add_argument(
-        "--first-seed", type=int, default=1000, help="The rules were tuned on seeds under 100."
+        "--first-seed", type=int, default=2000, help="The rules were tuned on seeds under 100."
     )
     parser.add_argument("--seeds", type=int)
     options = parser.parse_args()

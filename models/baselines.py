@@ -15,7 +15,7 @@ PEAK_DAYS = 5
 # An animal's own spread rests on a few days, so the herd's counts as this many more.
 HERD_SPREAD_DAYS = 30
 # The chance that one look at a healthy animal finds it unusual, if its swings are normal.
-FALSE_CHANCE = 2e-5
+FALSE_CHANCE = 3e-5
 # So many animals give a spread of their own.
 LARGE_HERD = 8
 

@@ -6,7 +6,7 @@ Points are [animal, instant, 3], in metres, with NaN where an animal's position 
 import numpy as np
 
 from herdstream.models.baselines import median
-from herdstream.models.kernel import Floats, Ints
+from herdstream.models.kernel import Bools, Floats, Ints
 
 # Further than any two points on Earth, so that one tree can hold every instant apart.
 _BETWEEN_INSTANTS_M = 1e8
@@ -60,9 +60,14 @@ def widest_gap_m(points_m: Floats) -> tuple[Floats, Ints]:
     # Strays that have each gone their own way are no part of a herd.
     edge_m = along_m[instant, widest][:, None]
     beyond = (unsorted_m > edge_m) ^ (widest + 1 == part)[:, None]
-    own_m = np.where((beyond & ~np.isnan(unsorted_m))[..., None], offsets_m, np.nan)
-    scatter_m = median(np.linalg.norm(own_m - median(own_m, axis=1)[:, None], axis=2))
-    return np.where(part >= least[:, 0], np.where(scatter_m < gap_m / 4, gap_m, 0), np.nan), part
+    scatter_m, rest_m = (_scatter_m(offsets_m, side & ~np.isnan(unsorted_m)) for side in (beyond, ~beyond))
+    together = scatter_m < np.minimum(gap_m / 4, 2 * rest_m + 50)
+    return np.where(part >= least[:, 0], np.where(together, gap_m, 0), np.nan), part
+
+
+def _scatter_m(offsets_m: Floats, chosen: Bools) -> Floats:
+    own_m = np.where(chosen[..., None], offsets_m, np.nan)
+    return median(np.linalg.norm(own_m - median(own_m, axis=1)[:, None], axis=2))
 
 
 def shared_move(moves_m: Floats) -> Floats:

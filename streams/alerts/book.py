@@ -16,6 +16,8 @@ from herdstream.streams.alerts.scene import Scene
 
 # A closed alert still explains other problems, and bounds how early the next one can have begun.
 CLOSED_KEPT_US = 4 * DAY_US
+# It explains them for no more than this many times its own length: an hour astray is no excuse for two days.
+AFTERMATH = 3
 
 
 @dataclass
@@ -47,6 +49,7 @@ class Past:
     of_animal: bool
     shown_us: int
     closed_us: int
+    opened_us: int
 
 
 @dataclass
@@ -92,7 +95,9 @@ class Book:
                 if other.problem in rule.explained_by and (rule.about == "animal_id" or not other.of_animal):
                     own = slice(*subject.searchsorted([other.subject, other.subject + 1]))
                     rows = own if other.of_animal else slice(None)
-                    end_us = other.closed_us + rule.explained_for_us
+                    end_us = other.closed_us + min(
+                        rule.explained_for_us, AFTERMATH * (other.closed_us - other.opened_us)
+                    )
                     explained[rows] |= (time_us[rows] >= other.shown_us) & (time_us[rows] < end_us)
                     ended = (time_us[rows] >= end_us) & (time_us[rows] < other.closed_us + CLOSED_KEPT_US)
                     floor_us[rows] = np.maximum(floor_us[rows], np.where(ended, end_us, BEGINNING_US))
@@ -149,7 +154,13 @@ class Book:
 
 def _as_past(alert: Alert, closed_us: int) -> Past:
     return Past(
-        alert.rule, alert.problem, alert.subject, alert.animal_id is not None, alert.shown_us, closed_us
+        alert.rule,
+        alert.problem,
+        alert.subject,
+        alert.animal_id is not None,
+        alert.shown_us,
+        closed_us,
+        alert.opened_us,
     )
 
 

@@ -137,4 +137,4 @@ class DistanceRule(Rule):
 
 def positions(scene: Scene, rows: Ints, feed: Feed = RECENT) -> Floats:
     """Lon and lat. A herd on a plane has none, and so is nowhere."""
-    return np.asarray(scene[feed].values[rows], float) * (np.nan if scene.history.planar else 1.0)
+    return np.full((len(rows), 2), np.nan) if scene.history.planar else scene[feed].values[rows].astype(float)

@@ -19,7 +19,7 @@ LEAST_SPOT, DOUBTFUL_SPOT = 0.4, 0.55
 # With nothing to compare it with.
 UNKNOWN_GRAZER_H = 6.0
 # One rest in some thousands outlasts this much of the herd's moving about.
-SURPRISE = 8.0
+SURPRISE = 6.5
 # An animal that has spent this share of the last hours grazing is on its feet, whatever GPS says.
 FEEDING_SHARE = 0.2
 # A healthy ruminant chews for a third of the day, and most of all while it lies.

@@ -1,18 +1,28 @@
 """The herd has run, as when dogs, a predator or a vehicle disturb it."""
 
 import numpy as np
+import pyarrow as pa
 
-from herdstream.models.kernel import Ints
+from herdstream.models.kernel import Floats, Ints
 from herdstream.models.units import HOUR_US, MINUTE_US, SECOND_US
 from herdstream.streams.alerts.dwell import lasted, verdicts
-from herdstream.streams.alerts.feeds import Feed
+from herdstream.streams.alerts.feeds import Feed, numbers
 from herdstream.streams.alerts.peaks import PEAKS_KEPT_US, herd_usual_peak
 from herdstream.streams.alerts.rule import Rule, Verdicts
 from herdstream.streams.alerts.scene import Scene
 from herdstream.streams.alerts.story import Story, distance, duration
 
-SPEEDS = Feed("speeds", "herd", ("speed_m_s", "step_s", "animals"), MINUTE_US, 2 * HOUR_US, 12, by="herd_id")
-PEAKS = Feed("speed_peaks", "herd", ("speed_m_s",), HOUR_US, PEAKS_KEPT_US, combine="max", by="herd_id")
+
+def _along_path(herd: pa.Table) -> Floats:
+    """A herd that is chased round its paddock gets nowhere, so its speed is taken along its centre's path."""
+    values = numbers(herd, *_COLUMNS)
+    values[:, 0] /= np.fmax(np.nan_to_num(values[:, 3], nan=1), 0.05)
+    return values[:, :3]
+
+
+_COLUMNS = ("speed_m_s", "step_s", "animals", "directedness")
+SPEEDS = Feed("speeds", "herd", _COLUMNS, MINUTE_US, 2 * HOUR_US, 12, by="herd_id", derive=_along_path)
+PEAKS = Feed("speed_peaks", "herd", _COLUMNS, HOUR_US, PEAKS_KEPT_US, 1, "max", "herd_id", _along_path)
 CALM_US = 30 * MINUTE_US
 TIMES_THE_USUAL = 1.3
 

@@ -19,7 +19,7 @@ from herdstream.models.clusters.sampler import Chain
 from herdstream.models.clusters.search import search
 from herdstream.models.clusters.visits import Visits
 from herdstream.offline.clusters.settings import ClusterSettings
-from support.space_use import count_table, draw_counts, scenario
+from support.space_use import count_table, draw_counts, log_normal_members, scenario
 
 # CPU time of a sweep of Valle's sampler (R with C++) at 20,000 x 98. It is not run here.
 AUTHORS_SWEEP_MS = 197
@@ -34,11 +34,6 @@ def unequal_strays(rng):
     return tuple(map(np.concatenate, zip(*parts, strict=True)))
 
 
-def log_normal(rng):
-    own = random_rates(rng, 1) * np.exp(rng.normal(0, 0.5, (200, 50)))
-    return rng.multinomial(1000, own / own.sum(axis=1, keepdims=True)), np.zeros(200, int)
-
-
 CASES = {
     "scenario A": lambda rng: draw_counts(rng, scenario("A"), 250, 20),
     "scenario B": lambda rng: draw_counts(rng, scenario("B"), 250, 20),
@@ -50,8 +45,9 @@ CASES = {
         rng, scenario("B"), 30, rng.integers(200, 3000, 120), stay=0.9
     ),
     "one group, Dirichlet(50)": lambda rng: draw_counts(rng, random_rates(rng, 1), 100, 1000, 50),
+    "12 x 5, Dirichlet(50), alike": lambda rng: draw_counts(rng, random_rates(rng, 12, 50, 1), 5, 5000, 50),
     "B, unequal spread": unequal_strays,
-    "one group, log-normal": log_normal,
+    "one group, log-normal": lambda rng: log_normal_members(rng, 200),
 }
 
 
@@ -90,7 +86,8 @@ def sweeps():
                 step()
             each_ms = (time.process_time() - began) / 30 * 1000
             print(
-                f"20,000 x 98, {model} model, {name}: {each_ms:.1f} ms, {AUTHORS_SWEEP_MS / each_ms:.0f}x the author's"
+                f"20,000 x 98, {model} model, {name}: {each_ms:.1f} ms, "
+                f"{AUTHORS_SWEEP_MS / each_ms:.0f}x the author's speed"
             )
 
 
@@ -104,7 +101,8 @@ def large_table():
         # Through a small process in between, as a child's peak memory begins at its parent's.
         relay = (
             "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); "
-            "used = resource.getrusage(resource.RUSAGE_CHILDREN); print(used.ru_utime + used.ru_stime, used.ru_maxrss)"
+            "used = resource.getrusage(resource.RUSAGE_CHILDREN); "
+            "print(used.ru_utime + used.ru_stime, used.ru_maxrss)"
         )
         command = [
             sys.executable,
@@ -122,7 +120,8 @@ def large_table():
     printed, usage = output.strip().rsplit("\n", 1)
     fit, (cpu_s, peak_kb) = json.loads(printed), map(float, usage.split())
     print(
-        f"160,000 x 98 from CSV: {time.perf_counter() - began:.0f} s ({cpu_s:.0f} s of CPU), {peak_kb / 1024:.0f} MB; "
+        f"160,000 x 98 from CSV: {time.perf_counter() - began:.0f} s ({cpu_s:.0f} s of CPU), "
+        f"{peak_kb / 1024:.0f} MB; "
         f"{fit['occupied_groups']} groups of 20, converged: {fit['converged']}, adjusted Rand index "
         f"{adjusted_rand_score(truth, list(fit['membership'].values())):.3f}"
     )

@@ -11,8 +11,9 @@ from sklearn.metrics import adjusted_rand_score
 from herdstream.models.clusters import labels
 from herdstream.models.clusters.model import MOST_CONCENTRATION, Dispersion, Numbers, Prior, one_hot
 from herdstream.models.clusters.sampler import Chain
-from herdstream.models.clusters.search import ROUNDS, choose_epsilon, improve, search
+from herdstream.models.clusters.search import ROUNDS, improve, search
 from herdstream.models.clusters.sums import draw_columns
+from herdstream.models.clusters.tuning import even_prior, tuned
 from herdstream.models.clusters.variational import Approximation, settle
 from herdstream.models.clusters.visits import Visits
 from herdstream.models.kernel import Floats, Ints
@@ -82,7 +83,7 @@ def is_too_large_to_sample(visits: Visits) -> bool:
 
 def fit_variational(visits: Visits, plan: Plan, on_progress: Callable[[float], None]) -> Clustering:
     rng = np.random.default_rng(plan.seed)
-    prior = choose_epsilon(visits, plan.prior, rng)
+    prior = tuned(visits, plan.prior, rng) if plan.dispersed else plan.prior
     best, partitions = None, []
     for start in range(plan.chains):
         fit = search(visits, prior, plan.dispersed, rng)
@@ -115,8 +116,16 @@ def fit_variational(visits: Visits, plan: Plan, on_progress: Callable[[float], N
 
 
 def fit_by_sampling(visits: Visits, plan: Plan, on_progress: Callable[[float], None]) -> Clustering:
+    prior = tuned(visits, plan.prior, np.random.default_rng(plan.seed)) if plan.dispersed else plan.prior
+    fit = _sampled(visits, replace(plan, prior=prior), on_progress)
+    if plan.prior.learns_epsilon and (even := even_prior(visits, prior, fit.group, fit.dispersion)):
+        again = _sampled(visits, replace(plan, prior=even), on_progress)
+        return min(again, fit, key=lambda each: plan.main_groups(each.sizes).sum())
+    return fit
+
+
+def _sampled(visits: Visits, plan: Plan, on_progress: Callable[[float], None]) -> Clustering:
     rngs, runs = np.random.default_rng(plan.seed).spawn(plan.chains), []
-    plan = replace(plan, prior=choose_epsilon(visits, plan.prior, np.random.default_rng(plan.seed)))
     starts = [search(visits, plan.prior, plan.dispersed, rng) for rng in rngs]
     for start, rng in zip(starts, rngs, strict=True):
         runs.append(_Run(visits, plan, start, rng))

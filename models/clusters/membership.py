@@ -28,7 +28,7 @@ class Groups:
 
     @cached_property
     def _mass(self) -> Floats:
-        return np.append(self.counts.sum(axis=1), 0) + self.prior.epsilon * self.counts.shape[1]
+        return np.asarray(np.append(self.counts.sum(axis=1), 0) + self.prior.epsilon * self.counts.shape[1])
 
     @cached_property
     def _rates(self) -> Floats:

@@ -11,7 +11,8 @@ from herdstream.models.clusters.sums import sum_by_kind
 from herdstream.models.clusters.visits import Visits
 from herdstream.models.kernel import Floats, Ints
 
-LEAST_CONCENTRATION, MOST_CONCENTRATION = 0.01, 10_000.0
+# At the usual total. Below this, members would need to have nothing in common.
+LEAST_CONCENTRATION, MOST_CONCENTRATION = 0.5, 10_000.0
 LEAST_LOG_RATE = -600.0
 Numbers = NDArray[Any]
 
@@ -23,6 +24,7 @@ class Prior:
     epsilon: float = 0.1
     # The paper's 0.1 expects a group to keep to few sites, and so fuses groups that all use many.
     learns_epsilon: bool = False
+    most_concentration: float = MOST_CONCENTRATION
 
     def fitted_to(self, counts: Numbers, epsilons: Numbers) -> Self:
         """With the likeliest of some epsilons for the groups' summed counts, if it is to be learnt."""
@@ -66,13 +68,15 @@ class Dispersion(NamedTuple):
     usual_total: float
 
     @classmethod
-    def guess(cls, visits: Visits) -> Self:
-        return cls(np.log(100), 0.0, float(np.exp(np.log(visits.totals).mean())))
+    def guess(cls, visits: Visits, prior: Prior) -> Self:
+        return cls(
+            np.log(min(100, prior.most_concentration)), 0.0, float(np.exp(np.log(visits.totals).mean()))
+        )
 
     def concentration(self, totals: Numbers) -> Floats:
         runs = expit(self.logit_runs)
         found = np.exp(self.log_concentration) / (1 - runs + runs * self.usual_total / totals)
-        return np.asarray(np.clip(found, LEAST_CONCENTRATION, MOST_CONCENTRATION))
+        return np.asarray(np.minimum(found, MOST_CONCENTRATION))
 
 
 def visit_worth(totals: Numbers, dispersion: Dispersion | None) -> Floats:
@@ -136,9 +140,8 @@ class Tally(NamedTuple):
         """Of each band, given its concentration."""
         totals, band, animals = self.visits.distinct_totals
         cells = self.animals * log_rising(self.pull(log_rates, concentration), self.count_)
-        return np.bincount(self.band, cells, len(concentration)) - np.bincount(
-            band, animals * log_rising(concentration[band], totals)
-        )
+        whole = np.bincount(band, animals * log_rising(concentration[band], totals))
+        return np.asarray(np.bincount(self.band, cells, len(concentration)) - whole, float)
 
 
 def one_hot(group: Ints) -> Floats:

@@ -1,7 +1,7 @@
 """Moves of a partition with the rates and weights integrated out. Each leaves the exact posterior unchanged."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,6 +27,9 @@ class Partition(NamedTuple):
 
 
 SPARE_ROWS = 3
+# Not literals, for each of which numba would compile a kernel anew.
+_JOIN: Any = np.int64(1)
+_LEAVE: Any = np.int64(-1)
 
 
 @kernel()
@@ -113,10 +116,9 @@ def reassign(state: Partition, animals: Ints, uniform: Floats) -> None:
     """Collapsed Gibbs: each of these animals in turn leaves its group and draws one."""
     groups = len(state.sizes)
     weights, logs = np.zeros(groups), np.zeros(groups)
-    leave, join = np.int64(-1), np.int64(1)
     for turn in range(len(animals)):
         animal = animals[turn]
-        _add(state, animal, state.group[animal], leave)
+        _add(state, animal, state.group[animal], _LEAVE)
         state.sizes[state.group[animal]] -= 1
         _fill_weights(state.sizes, state.alpha, weights)
         alone, most, total = _log_joining(state, animal, groups), -np.inf, 0.0
@@ -127,7 +129,7 @@ def reassign(state: Partition, animals: Ints, uniform: Floats) -> None:
             weights[group] *= math.exp(logs[group] - most)
             total += weights[group]
         state.group[animal] = _pick(weights, uniform[turn] * total)
-        _add(state, animal, state.group[animal], join)
+        _add(state, animal, state.group[animal], _JOIN)
         state.sizes[state.group[animal]] += 1
 
 
@@ -138,7 +140,7 @@ def split_or_merge(state: Partition, one: int, other: int, order: Ints, uniform:
     `uniform` has a draw for each animal, and the two anchors' are spent on the label and on acceptance.
     """
     groups, kept, label = len(state.sizes), state.group[one], state.group[other]
-    splitting, join = kept == label, np.int64(1)
+    splitting = kept == label
     merged, weights = state.sizes.copy(), np.zeros(groups)
     if not splitting:
         merged[kept], merged[label] = merged[kept] + merged[label], 0
@@ -159,8 +161,8 @@ def split_or_merge(state: Partition, one: int, other: int, order: Ints, uniform:
     staying, leaving = groups + 1, groups + 2
     leaves, split = np.zeros(len(order), np.int64), merged.copy()
     leaves[other], split[kept], split[label] = 1, 1, 1
-    _add(state, one, staying, join)
-    _add(state, other, leaving, join)
+    _add(state, one, staying, _JOIN)
+    _add(state, other, leaving, _JOIN)
     for animal in order:
         if (state.group[animal] == kept or state.group[animal] == label) and one != animal != other:
             odds = math.log(split[label] / split[kept])
@@ -169,7 +171,7 @@ def split_or_merge(state: Partition, one: int, other: int, order: Ints, uniform:
             goes = uniform[animal] >= math.exp(log_stay) if splitting else state.group[animal] == label
             log_proposal += log_stay + odds * goes
             leaves[animal] = goes
-            _add(state, animal, staying + goes, join)
+            _add(state, animal, staying + goes, _JOIN)
             split[label if goes else kept] += 1
     if splitting:
         log_merging += _log_together(state, staying, leaving) - _log_prior(split, state.alpha)
@@ -177,8 +179,8 @@ def split_or_merge(state: Partition, one: int, other: int, order: Ints, uniform:
         source, target = (kept, label) if splitting else (label, kept)
         for animal in range(len(leaves)):
             if leaves[animal]:
-                _add(state, animal, source, -join)
-                _add(state, animal, target, join)
+                _add(state, animal, source, _LEAVE)
+                _add(state, animal, target, _JOIN)
                 state.group[animal] = target
                 state.sizes[source] -= 1
                 state.sizes[target] += 1

@@ -10,7 +10,6 @@ from scipy.special import gammaln, log_expit
 from herdstream.models.clusters import moves
 from herdstream.models.clusters.model import (
     LEAST_CONCENTRATION,
-    MOST_CONCENTRATION,
     Dispersion,
     Prior,
     Tally,
@@ -117,9 +116,11 @@ class Chain:
     def _move_dispersion(self, tally: Tally, log_rates: Floats, tuning: bool) -> None:
         """Random walks. The concentration's prior is log-uniform, and that of the runs' share uniform."""
         assert self.dispersion is not None
+        # A start may lie on a limit, give or take rounding.
+        least, most = LEAST_CONCENTRATION * 0.999, self.prior.most_concentration * 1.001
 
         def log_likelihood(dispersion: Dispersion) -> float:
-            if not LEAST_CONCENTRATION <= np.exp(dispersion.log_concentration) <= MOST_CONCENTRATION * 1.001:
+            if not least <= np.exp(dispersion.log_concentration) <= most:
                 return -np.inf
             return float(
                 tally.log_likelihood(log_rates, dispersion.concentration(self.visits.band_total)).sum()

@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 
+from herdstream.models.clusters.continuum import cuts_a_continuum
 from herdstream.models.clusters.model import Dispersion, Prior, one_hot
 from herdstream.models.clusters.variational import Approximation, memberships, settle
 from herdstream.models.clusters.visits import Counts, Visits
@@ -18,37 +19,19 @@ FIRST_GROUPS = 25
 SAMPLE_ANIMALS, SAMPLE_CELLS = 3000, 150_000
 QUICK_ROUNDS, ROUNDS = 3, 30
 MERGES_TRIED, MOST_CHANGES = 3, 60
-LEAST_GAIN, SEVERAL = 0.5, 3
+LEAST_GAIN = 0.5
 # In nats. A change that looks this much worse at first sight is not tried on the whole table.
 HOPELESS = 50.0
 
 
-def choose_epsilon(visits: Visits, prior: Prior, rng: np.random.Generator) -> Prior:
-    """A learnt epsilon also makes it cheap for an odd animal to stand alone. So it is taken only if it finds
-    more groups that have several members, and no more that have not.
-    """
-    if not prior.learns_epsilon:
-        return prior
-    sample, fixed = (
-        visits.take(_sample(visits, np.arange(len(visits)), rng)),
-        replace(prior, learns_epsilon=False),
-    )
-    learnt = search(sample, prior, True, rng)
-    if learnt.groups == 1 or learnt.prior.epsilon <= prior.epsilon:
-        return fixed
-    own, usual = (np.bincount(fit.group) for fit in (learnt, search(sample, fixed, True, rng)))
-    is_better = (own >= SEVERAL).sum() > (usual >= SEVERAL).sum() and own[own < SEVERAL].sum() <= max(
-        usual[usual < SEVERAL].sum(), (own >= SEVERAL).sum() / 4
-    )
-    return replace(fixed, epsilon=learnt.prior.epsilon) if is_better else fixed
-
-
 def search(visits: Visits, prior: Prior, dispersed: bool, rng: np.random.Generator) -> Approximation:
     """From one random start. Of a large table only a sample is searched, and `improve` should follow."""
-    chosen = _sample(visits, np.arange(len(visits)), rng)
+    chosen = sample_of(visits, np.arange(len(visits)), rng)
     sample = visits if len(chosen) == len(visits) else visits.take(chosen)
     start = _k_means(sample.root_shares(), min(FIRST_GROUPS, prior.max_groups, len(sample)), rng)
-    best = fit = settle(sample, prior, one_hot(start), Dispersion.guess(visits) if dispersed else None, 5)
+    best = fit = settle(
+        sample, prior, one_hot(start), Dispersion.guess(visits, prior) if dispersed else None, 5
+    )
     # Not greedy: with many groups the concentration is high, and at a high one every merge looks bad.
     while fit.groups > 1:
         _, one, other = _merges(fit)[0]
@@ -116,7 +99,7 @@ def _best_split(
     """Its gain within the group, and who leaves."""
     if len(members) < 2:
         return None
-    chosen = _sample(visits, members, rng)
+    chosen = sample_of(visits, members, rng)
     part, prior = visits.take(chosen), replace(fit.prior, learns_epsilon=False)
     whole = settle(part, prior, np.ones((len(part), 1)), fit.dispersion, 2 * QUICK_ROUNDS)
     best = max(
@@ -126,7 +109,7 @@ def _best_split(
         ),
         key=lambda each: (each.groups, each.evidence),
     )
-    if best.groups == 1 or best.evidence < whole.evidence:
+    if best.groups == 1 or best.evidence < whole.evidence or cuts_a_continuum(part, best):
         return None
     shares = best.shares
     if len(chosen) < len(members):
@@ -153,6 +136,6 @@ def _k_means(points: Counts, groups: int, rng: np.random.Generator) -> Ints:
         return np.asarray(means.fit_predict(points), np.int64)
 
 
-def _sample(visits: Visits, animals: Ints, rng: np.random.Generator) -> Ints:
+def sample_of(visits: Visits, animals: Ints, rng: np.random.Generator) -> Ints:
     most = int(np.clip(SAMPLE_CELLS * len(visits) / len(visits.kind), 500, SAMPLE_ANIMALS))
     return animals if len(animals) <= most else np.sort(rng.choice(animals, most, replace=False))

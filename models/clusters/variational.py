@@ -115,7 +115,7 @@ def _fit_groups(
     concentration = dispersion.concentration(tally.visits.band_total)
     for _ in range(RATE_ROUNDS):
         log_rates = _expected_log_rates(fresh_visits(log_rates, concentration), prior)
-    dispersion, log_likelihood = _better_dispersion(tally, log_rates, dispersion)
+    dispersion, log_likelihood = _better_dispersion(tally, prior, log_rates, dispersion)
     concentration = dispersion.concentration(tally.visits.band_total)
     counts = fresh_visits(log_rates, concentration)
     prior = prior.fitted_to(counts, np.clip(prior.epsilon * _EPSILON_STEPS, LEAST_EPSILON, MOST_EPSILON))
@@ -128,7 +128,9 @@ def _fit_groups(
     return prior, log_rates, dispersion, bound + slack
 
 
-def _better_dispersion(tally: Tally, log_rates: Floats, now: Dispersion) -> tuple[Dispersion, float]:
+def _better_dispersion(
+    tally: Tally, prior: Prior, log_rates: Floats, now: Dispersion
+) -> tuple[Dispersion, float]:
     """A step to the best of a grid nearby, by a parabola for each band. Returns the log-likelihood too."""
     totals = tally.visits.band_total
     concentration = now.concentration(totals)
@@ -136,11 +138,14 @@ def _better_dispersion(tally: Tally, log_rates: Floats, now: Dispersion) -> tupl
         tally.log_likelihood(log_rates, concentration * np.exp(step)) for step in (-_PROBE, 0, _PROBE)
     )
     slope, bend = (above - below) / (2 * _PROBE), (above - 2 * here + below) / _PROBE**2
-    limits = np.log([LEAST_CONCENTRATION, MOST_CONCENTRATION])
-    levels = np.clip(now.log_concentration + 1.5 * _STEPS, *limits)
+    levels = np.clip(
+        now.log_concentration + 1.5 * _STEPS, *np.log([LEAST_CONCENTRATION, prior.most_concentration])
+    )
     logits = np.clip(now.logit_runs + _STEPS, -6, 6) if len(totals) > 1 else np.array([now.logit_runs])
     runs = expit(logits)[:, None]
-    steps = np.clip(levels[:, None, None] - np.log(1 - runs + runs * now.usual_total / totals), *limits)
+    steps = np.minimum(
+        levels[:, None, None] - np.log(1 - runs + runs * now.usual_total / totals), np.log(MOST_CONCENTRATION)
+    )
     steps -= np.log(concentration)
     gains = (slope * steps + bend * steps**2 / 2).sum(axis=-1)
     level, logit = np.unravel_index(gains.argmax(), gains.shape)

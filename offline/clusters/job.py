@@ -72,7 +72,7 @@ def fit_clusters(
     with threadpool_limits(1):
         findings, arrays = _analyse(study, settings, earlier, on_progress)
         follower = stream_model.follower_of(findings, settings.microseconds("half_life"))
-        held_out = follower and stream_model.held_out(findings, follower)
+        held_out = stream_model.held_out(findings, follower) if follower else None
     study.notes += reporting.cautions(findings)
     for note in study.notes:
         log.info(note)
@@ -141,7 +141,7 @@ def _analyse(
     plan, rng = settings.plan(), np.random.default_rng([settings.seed, 1])
     fit = _fit(study, plan, settings.method, on_progress)
     epsilon = None if plan.prior.learns_epsilon else plan.prior.epsilon
-    by_period = {}
+    by_period: dict[str, profiles.Profiles] = {}
     for name, counts in study.periods.items():
         dispersion = profiles.later_dispersion(counts, fit) if by_period else fit.dispersion
         by_period[name] = profiles.profiles_of(counts, fit, dispersion, epsilon, rng)

@@ -3,6 +3,7 @@
 import json
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -21,7 +22,7 @@ LOOSE_OVERLAP, ENOUGH_VISITS = 0.35, 30
 def headline(findings: Findings) -> str:
     sizes, groups = findings.fit.sizes, len(findings.main)
     if len(sizes) == 1:
-        return f"The {sizes.sum():,} animals form one group: these data show no clear difference in the sites they use."
+        return f"The {sizes.sum():,} animals form one group: no clear difference shows in the sites they use."
     text = f"The {sizes.sum():,} animals form {groups} {'main ' * (groups < len(sizes))}group{'s' * (groups > 1)}"
     if strays := sizes[~findings.is_main].sum():
         return f"{text}, and {strays:,} of them lie in smaller ones."
@@ -55,6 +56,8 @@ def cautions(findings: Findings) -> list[str]:
             else "the paper's model splits animals that differ a little"
         )
         found.append(f"All {len(fit.sizes)} groups that are allowed are filled: {advice}.")
+    if fit.prior.most_concentration < findings.plan.prior.most_concentration:
+        found.append("Some animals differ by degrees, with no gap between them. They are kept in one group.")
     well_seen = findings.membership[findings.membership["visits"] >= ENOUGH_VISITS]
     if len(well_seen) and (overlap := well_seen["overlap"].median()) < LOOSE_OVERLAP:
         found.append(
@@ -112,7 +115,7 @@ def _visitation(report: Report, findings: Findings) -> None:
     )
     report.table("visitation", findings.visitation, "Every group's rate at every site:", shown=False)
     if findings.study.map is not None:
-        report.file("sites.geojson", partial(_write_sites, findings), "The same for a GIS:")
+        report.file("visitation.geojson", partial(_write_sites, findings), "The same for a GIS:")
 
 
 def _map(report: Report, findings: Findings, name: str, period: str) -> None:
@@ -155,7 +158,7 @@ def _connectivity(report: Report, findings: Findings) -> None:
     report.table("connectivity", table, "All sites:", shown=False)
 
 
-def invasion_sentences(invasions: list[dict[str, object]]) -> list[str]:
+def invasion_sentences(invasions: list[dict[Any, Any]]) -> list[str]:
     sentence = (
         "Group {group} has moved into the sites of group {into} (period: {period}): a further {gain:.0%} of all "
         "its visits go there ({low:.0%} to {high:.0%})."
@@ -170,7 +173,7 @@ def _changes(report: Report, findings: Findings) -> None:
         "compared. A site has changed if the 95% interval of the change leaves out zero, so up to one in twenty "
         "is marked by chance."
     )
-    found = invasion_sentences([row._asdict() for row in findings.invasions[:20].itertuples()])  # type: ignore[operator]
+    found = invasion_sentences(findings.invasions[:20].to_dict("records"))
     for sentence in found or ["No group has clearly moved into another's sites."]:
         report.text(sentence)
     report.table(

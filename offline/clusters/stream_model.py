@@ -7,6 +7,7 @@ import pandas as pd
 
 from herdstream.models.clusters.membership import UNSEEN, Groups
 from herdstream.models.clusters.model import visit_worth
+from herdstream.models.clusters.variational import MOST_EPSILON
 from herdstream.models.kernel import Bools, Floats, Ints
 from herdstream.models.units import DAY_US
 from herdstream.offline.clusters.findings import Findings
@@ -26,7 +27,9 @@ def follower_of(findings: Findings, half_life_us: int | None) -> ClusterFollower
     if study.map is None:
         return None
     used = _used_sites(findings)
-    groups = Groups(fit.sizes.astype(float), findings.first.counts[:, used], fit.prior, fit.dispersion)
+    # A large epsilon would blur the groups' rates, and leave no room for an animal that is unlike them.
+    prior = replace(fit.prior, epsilon=min(fit.prior.epsilon, MOST_EPSILON))
+    groups = Groups(fit.sizes.astype(float), findings.first.counts[:, used], prior, fit.dispersion)
     occasion_us = study.occasion_us or OCCASION_OF_COUNTS_US
     half_life_us = half_life_us or max(HALF_LIFE_OCCASIONS * occasion_us, LEAST_HALF_LIFE_US)
     return ClusterFollower(groups, findings.numbers, study.map.take(used), occasion_us, half_life_us)

@@ -32,7 +32,7 @@ def count_tracks(fixes: pd.DataFrame, settings: ClusterSettings) -> Study:
     positions = fixes[["x", "y"] if planar[0] else ["lon", "lat"]].to_numpy(float)
     plane = Plane() if planar[0] else Plane.around(positions)
     xy = np.nan_to_num(plane.from_lon_lat(positions), nan=1e9)
-    animal, animals = fixes["animal_id"].cat.codes.to_numpy(np.int64), fixes["animal_id"].cat.categories
+    animal, animals = np.asarray(fixes["animal_id"].cat.codes, np.int64), fixes["animal_id"].cat.categories
     time_us = fixes["time"].dt.as_unit("us").astype(np.int64).to_numpy()
     period, names = _periods(time_us, settings.splits)
     fitted = np.flatnonzero(period == 0)

@@ -8,7 +8,7 @@ import pyarrow as pa
 from scipy.stats import rankdata
 
 from herdstream.models.clusters.labels import contingency
-from herdstream.models.kernel import Floats, Ints
+from herdstream.models.kernel import Ints
 from herdstream.offline.clusters.count_columns import ID_NAMES, first_named
 from herdstream.offline.clusters.study import Study, some
 from herdstream.records.cells import Faults, as_array, parse_numbers, tidy
@@ -77,13 +77,13 @@ def associations(study: Study, group: Ints, is_main: Any, rng: np.random.Generat
     return sorted(found, key=lambda each: (each.p_value, -each.strength))
 
 
-def _eta_squared(group: Ints, ranks: Floats) -> float:
-    centred = ranks - ranks.mean()
+def _eta_squared(group: Ints, values: Any) -> float:
+    centred = values - values.mean()
     return float((np.bincount(group, centred) ** 2 / np.bincount(group)).sum() / (centred @ centred))
 
 
-def _cramers_v(group: Ints, classes: Any) -> float:
-    table = contingency(group, classes, (group.max() + 1, classes.max() + 1))
+def _cramers_v(group: Ints, values: Any) -> float:
+    table = contingency(group, values, (group.max() + 1, values.max() + 1))
     phi_squared = (table**2 / np.outer(table.sum(axis=1), table.sum(axis=0))).sum() - 1
     return float(np.sqrt(max(phi_squared, 0) / (min(table.shape) - 1)))
 

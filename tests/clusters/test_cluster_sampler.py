@@ -18,7 +18,7 @@ from herdstream.models.clusters.sampler import Chain
 from herdstream.models.clusters.sums import draw_fresh_visits
 from herdstream.models.clusters.visits import Visits
 from support import shared
-from support.space_use import draw_counts, scenario
+from support.space_use import draw_counts, log_normal_members, scenario
 
 DEFAULT = Plan(Prior(100, learns_epsilon=True), chains=2, sweeps=30)
 
@@ -57,7 +57,7 @@ def test_each_move_gives_the_exact_posterior(expected, step, times):
 def test_the_dispersed_sampler_gives_the_posterior_by_quadrature():
     counts = np.array([[11, 1], [12, 0], [6, 6], [1, 11]])
     rate = beta.ppf((np.arange(400) + 0.5) / 400, 0.5, 0.5)[:, None]
-    concentration = np.exp(np.log(0.01) + np.log(1e6) * (np.arange(100) + 0.5) / 100)
+    concentration = np.exp(np.log(0.5) + np.log(20_000) * (np.arange(100) + 0.5) / 100)
     pulls = rate * concentration, (1 - rate) * concentration
     each = np.exp([betaln(pulls[0] + here, pulls[1] + there) - betaln(*pulls) for here, there in counts])
     partitions, joint = np.array(list(product(range(3), repeat=4))), []
@@ -69,7 +69,7 @@ def test_the_dispersed_sampler_gives_the_posterior_by_quadrature():
         Visits.of(counts),
         Prior(3, 0.5, 0.5),
         np.zeros(4, int),
-        Dispersion(0, 0, 12),
+        Dispersion(2, 0, 12),
         np.random.default_rng(0),
     )
     run(chain, lambda chain: chain.sweep(tuning=True), 50)
@@ -118,6 +118,13 @@ CASES = {
     "unlike members": lambda rng: draw_counts(rng, scenario("B"), 60, 200, 50),
     "runs": lambda rng: draw_counts(rng, scenario("B"), 15, rng.integers(200, 3000, 60), stay=0.9),
     "one group": lambda rng: draw_counts(rng, scenario("one"), 40, 1000, 50),
+    "a continuum": lambda rng: log_normal_members(rng, 200),
+    "two groups that differ at two sites": lambda rng: draw_counts(
+        rng, np.array([[0.2, 0.02, *[0.78 / 48] * 48], [0.02, 0.2, *[0.78 / 48] * 48]]), 60, 1000, 50
+    ),
+    "territories": lambda rng: (np.kron(np.eye(30, dtype=int), [20, 30, 10]), np.arange(30)),
+    "two animals apart": lambda rng: (30 * np.eye(2, dtype=int), np.arange(2)),
+    "one group over many sites": lambda rng: draw_counts(rng, np.full((1, 300), 1 / 300), 20, 30),
     "one small group": lambda rng: draw_counts(rng, scenario("one"), 5, 200, 50),
     "one group in runs": lambda rng: draw_counts(
         rng, scenario("one"), 40, rng.integers(50, 3000, 40), stay=0.95

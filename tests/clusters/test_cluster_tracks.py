@@ -133,7 +133,7 @@ def test_polygons_periods_and_the_report(tmp_path):
     assert set(rates.index) == {*boxes, "elsewhere"} and 0.02 < rates["pool"] < 0.15
     page = (tmp_path / "report.html").read_text()
     assert "Group 2 has moved into the sites of group 1" in page and "<b>" not in page
-    assert len(json.loads((tmp_path / "sites.geojson").read_text())["features"]) == 3
+    assert len(json.loads((tmp_path / "visitation.geojson").read_text())["features"]) == 3
 
 
 def test_a_split_outside_the_tracks_is_refused(tmp_path):

@@ -35,6 +35,12 @@ def draw_counts(rng, rates, members, fixes, concentration=None, stay=0.0):
     return counts, group
 
 
+def log_normal_members(rng, members):
+    """One group whose members spread otherwise than the model expects."""
+    own = rng.dirichlet(np.full(50, 0.5)) * np.exp(rng.normal(0, 0.5, (members, 50)))
+    return rng.multinomial(1000, own / own.sum(axis=1, keepdims=True)), np.zeros(members, int)
+
+
 def count_table(counts):
     table = pd.DataFrame(counts, columns=[f"s{site + 1}" for site in range(counts.shape[1])])
     table.insert(0, "animal_id", [f"a{row}" for row in range(len(counts))])

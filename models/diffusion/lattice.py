@@ -1,6 +1,7 @@
 """Where a table of the likelihood has its values, and the weights that interpolate between them."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -106,6 +107,21 @@ class Lattice:
     @property
     def shape(self) -> tuple[int, int]:
         return len(self.log_preferences), len(self.log_spreads)
+
+    @cached_property
+    def _corner(self) -> tuple[float, float]:
+        """The side on which preference reaches far, and the fastest spread of the core."""
+        gaps = np.diff(self.log_spreads)
+        return np.sign(self.log_preferences.sum()), self.log_spreads[1:][gaps < gaps.min() + 1e-9][-1]
+
+    def placed(self, log_preference: Floats, log_spread: Floats) -> tuple[Floats, Floats]:
+        """Past the core's corner an animal fills its patch at once, and only its rate of escape, k × D, counts.
+
+        That ridge is too narrow for the tails' nodes, so a point on it is slid back to where they are close.
+        """
+        side, fastest = self._corner
+        beyond = np.minimum(side * log_preference + PREFERENCE_CORE[0], log_spread - fastest).clip(0)
+        return log_preference - side * beyond, log_spread - beyond
 
     @property
     def lost_pairs(self) -> Floats:

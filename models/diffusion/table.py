@@ -117,9 +117,10 @@ class Table:
         return self.legs.where(self.legs.recaptured)
 
     def _near(self, theta: Floats, count: int) -> tuple[Weights, Weights]:
+        log_preference, log_spread = self.lattice.placed(theta[:, 0], self.model.log_spread(theta))
         return (
-            Weights.of(self.lattice.log_preferences, theta[:, 0], count),
-            Weights.of(self.lattice.log_spreads, self.model.log_spread(theta), count),
+            Weights.of(self.lattice.log_preferences, log_preference, count),
+            Weights.of(self.lattice.log_spreads, log_spread, count),
         )
 
     def log_likelihood(self, theta: Floats) -> Floats:

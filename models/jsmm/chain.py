@@ -112,6 +112,8 @@ class Chain:
         self.effects, self.covariance, self.rho = hierarchy.draw_community(self.theta, self.community, rng)
         centres, share = hierarchy.draw_centres(self.theta, self.community, rng)
         gaussian = _Gaussian.of(centres, share * self.covariance, self.sketches)
+        for names in likelihood.leaps:
+            self._leap(likelihood, gaussian, list(map(likelihood.parameters.index, names)), rng)
         self._move_species(likelihood, gaussian, rng)
         if self.sweeps % 3:
             self._move_spread(likelihood, hierarchy, gaussian, share, rng)
@@ -155,6 +157,17 @@ class Chain:
         self.theta = np.where(accepted[:, None], theta, self.theta)
         self.values = np.where(accepted, values, self.values)
         self.species_steps = np.minimum(self.species_steps + self._tuned(chance), 0)
+
+    def _leap(self, likelihood: Likelihood, gaussian: _Gaussian, group: list[int], rng: Generator) -> None:
+        """The proposal is the hierarchy's own conditional, so the likelihood alone decides."""
+        covariance = np.linalg.inv(gaussian.prior_precision[np.ix_(group, group)])
+        pull = (gaussian.centres - self.theta) @ gaussian.prior_precision[:, group] @ covariance
+        theta = self.theta.copy()
+        theta[:, group] += pull + rng.standard_normal(pull.shape) @ np.linalg.cholesky(covariance).T
+        values = likelihood.at(theta, self.shared)
+        accepted = -rng.standard_exponential(len(values)) < values - self.values
+        self.theta = np.where(accepted[:, None], theta, self.theta)
+        self.values = np.where(accepted, values, self.values)
 
     def _misfit_gain(self, theta: Floats, values: Floats) -> Floats:
         """How much more the likelihood exceeds its sketch at a proposal than here."""

@@ -31,6 +31,9 @@ class Likelihood:
     shared: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     # Run chains side by side in threads. It pays if a call takes milliseconds and releases the GIL.
     threaded: bool = False
+    # Groups of parameters that each sweep also tries to draw afresh from the hierarchy, at one more call a group.
+    # Chains then get between separate modes and along plateaus, where they would otherwise stick.
+    leaps: Sequence[Sequence[str]] = ()
 
     @property
     def shape(self) -> tuple[int, int]:

@@ -106,6 +106,11 @@ def fit_likelihood(
     ):
         if not 0 < len(set(names)) == len(names):
             raise InputError(f"the likelihood's {kind} must be one or more distinct names")
+    for group in likelihood.leaps:
+        if not 0 < len(set(group) & set(likelihood.parameters)) == len(group):
+            raise InputError(
+                f"each of the likelihood's leaps must list some of its parameters, not {group!r}"
+            )
     mean, sd = likelihood.shared_prior
     if not (np.isfinite(mean + sd) & (sd > 0)).all():
         raise InputError(

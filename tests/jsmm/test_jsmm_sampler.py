@@ -23,6 +23,7 @@ def test_sweeps_between_fresh_data_leave_the_prior_as_it_is():
         "ab",
         lambda theta, shared: -np.abs(seen - theta - shared).sum(axis=1),
         shared={"offset": (1.0, 0.5)},
+        leaps=["b"],
     )
 
     def quantities(theta, effects, covariance, rho, offset):

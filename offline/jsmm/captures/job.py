@@ -29,6 +29,7 @@ with needs_extra("bayes"):
     from herdstream.offline.jsmm.captures.landscape import read_landscape
     from herdstream.offline.jsmm.captures.tabulating import fingerprint, tabulate
 
+MORTALITY, DIFFUSION, CAPTURE = "log_mortality_per_day", "log_D_m2_per_day", "logit_q"
 NOTABLE_ADDED_FLOW = 0.05
 
 
@@ -63,9 +64,9 @@ def fit_captures(
 
     labels = {f"log_k_{second}": f"log preference for {second} over {first}"} if mesh.has_two_habitats else {}
     labels |= {
-        "log_mortality_per_day": "log mortality (a day)",
-        "log_D_m2_per_day": "log diffusion (m² a day)",
-        "logit_q": "logit capture probability",
+        MORTALITY: "log mortality (a day)",
+        DIFFUSION: "log diffusion (m² a day)",
+        CAPTURE: "logit capture probability",
     }
     # The paper's scheme can find a long flight impossible, until diffusion is fast enough.
     start = np.tile(rough_theta(model, legs), (len(names), 1))
@@ -75,9 +76,11 @@ def fit_captures(
     def log_likelihood(theta: Floats) -> Floats:
         return table.log_likelihood(mesh.with_preference(theta))
 
+    # Few recaptures can mean slow and seldom caught, or fast and always caught, with little in between.
+    leaps = [[name for name in labels if name != MORTALITY], [DIFFUSION, CAPTURE], [CAPTURE]]
     recaptures = np.bincount(legs.species[legs.recaptured], minlength=len(names))
     study = Study(
-        Likelihood(names, list(labels), log_likelihood, start[:, -len(labels) :]),
+        Likelihood(names, list(labels), log_likelihood, start[:, -len(labels) :], leaps=leaps),
         "diffusion",
         fingerprint(model, legs, lattice),
         {"marked": np.bincount(legs.species) - recaptures, "recaptures": recaptures},

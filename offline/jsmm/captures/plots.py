@@ -32,7 +32,13 @@ def study_area(figure: "Figure", landscape: Landscape, found: Legs) -> None:
     whole, near = figure.subplots(1, 2)
     for axes, edges in ((whole, "0.55"), (near, "face")):
         axes.tripcolor(
-            *nodes_km.T, mesh.triangles, facecolors=shares, cmap=colours, clim=(0, 1), ec=edges, lw=0.2
+            *nodes_km.T,
+            mesh.triangles,
+            facecolors=shares,
+            cmap=colours,
+            clim=(0, 1),
+            ec=edges,
+            linewidths=0.2,
         )
         axes.set(xlabel="km east", ylabel="km north", aspect="equal")
     ends = np.sort(np.column_stack([found.trap, found.next_trap])[found.trap != found.next_trap])

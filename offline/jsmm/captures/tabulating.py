@@ -5,6 +5,7 @@ import io
 import logging
 import math
 import zipfile
+from dataclasses import astuple
 from importlib.metadata import version
 from pathlib import Path
 
@@ -34,7 +35,7 @@ def fingerprint(model: Diffusion, legs: Legs, lattice: Lattice) -> str:
         *traps,
         model.effort,
         *legs,
-        *vars(lattice).values(),
+        *astuple(lattice),
     ):
         digest.update(np.asarray(array, float).tobytes())
     return digest.hexdigest()[:24]

@@ -11,7 +11,22 @@ import typer
 from typer import Option
 
 from herdstream import functions
-from herdstream.cli import activity, backtest, clusters, correlate, demo, environment, jsmm, models, notify, printing, simulate, steps, tokens, upkeep
+from herdstream.cli import (
+    activity,
+    backtest,
+    clusters,
+    correlate,
+    demo,
+    environment,
+    jsmm,
+    models,
+    notify,
+    printing,
+    simulate,
+    steps,
+    tokens,
+    upkeep,
+)
 from herdstream.cli.console import progress_bars, start_logging
 from herdstream.cli.export import export
 from herdstream.cli.options import DATA, Data, Files, Jobs, Json, OneHerd, Scheduler

@@ -10,7 +10,6 @@ import numpy as np
 import pyarrow as pa
 
 from herdstream.records import arrays
-from herdstream.streams.live.following import good_fixes
 
 # A partition reports every herd each second, or less often if that would be more animals than this.
 ANIMALS_PER_S = 500
@@ -48,12 +47,25 @@ class HerdNow(msgspec.Struct, frozen=True):
     measures: dict[str, dict[str, Any]] = {}
 
 
-def _newest_of_each(rows: pa.Table) -> pa.Table:
-    rows = arrays.in_time_order(rows)
-    codes = arrays.single(rows["animal_id"]).indices.to_numpy()
-    last = np.full(codes.max(initial=-1) + 1, -1)
-    np.maximum.at(last, codes, np.arange(len(codes)))
-    return rows.take(last[last >= 0])
+def _newest_of_each(tables: list[pa.Table]) -> pa.Table:
+    """Each animal's newest row that has no flag."""
+    # The dictionary names the whole herd, so the last table is enough if it has everyone. Joining is slow.
+    for rows in (tables[-1], None):
+        rows = rows or arrays.join(tables)
+        animals = arrays.single(rows["animal_id"])
+        order = np.argsort(arrays.times_us(rows), kind="stable")
+        if "flag" in rows.column_names:
+            flags = arrays.single(rows["flag"])
+            order = order[flags.indices.to_numpy()[order] == flags.dictionary.index("").as_py()]
+        last = np.full(len(animals.dictionary), -1)
+        np.maximum.at(last, animals.indices.to_numpy()[order], np.arange(len(order)))
+        newest = rows.take(order[last[last >= 0]])
+        newest_us = arrays.times_us(newest)
+        if len(tables) == 1 or (
+            last.min() >= 0 and all(arrays.times_us(each).max() < newest_us.min() for each in tables[:-1])
+        ):
+            break
+    return newest
 
 
 class News:
@@ -74,15 +86,7 @@ class News:
             if name in _OF_THE_HERD:
                 del held[:-1]
             elif len(held) > MAX_HELD_TABLES:
-                held[:] = [self._reduced(name, held)]
-
-    @staticmethod
-    def _reduced(name: str, held: list[pa.Table]) -> pa.Table:
-        rows = arrays.join(held)
-        if name == "fixes":
-            rows = good_fixes(rows)
-            rows = rows.append_column("flag", arrays.same_text("", len(rows)))
-        return _newest_of_each(rows)
+                held[:] = [_newest_of_each(held)]
 
     def take(self, now_s: float) -> list[HerdNow]:
         if now_s < self._due_at_s or not self._held:
@@ -97,7 +101,7 @@ class News:
         found: dict[str, list[tuple[str, Any]]] = {"fixes": [], "activity": []}
         for name, kind in (("fixes", FixNow), ("activity", ActivityNow)):
             if name in held:
-                rows = self._reduced(name, held[name])
+                rows = _newest_of_each(held[name])
                 columns = [_plain(rows[column]) for column in kind._fields[1:]]
                 values = map(kind._make, zip(arrays.times_us(rows).tolist(), *columns, strict=True))
                 found[name] = list(zip(_plain(rows["animal_id"]), values, strict=True))
@@ -112,7 +116,11 @@ class News:
 
 
 def _plain(column: pa.ChunkedArray) -> list[Any]:
-    return column.to_pylist() if column.null_count else column.to_numpy().tolist()  # type: ignore[no-any-return]
+    """Several times as fast as `to_pylist`."""
+    cells = arrays.single(column)
+    if cells.null_count:
+        return [None] * len(cells) if cells.null_count == len(cells) else list(cells.to_pylist())
+    return list(cells.to_numpy(zero_copy_only=False).tolist())
 
 
 class Latest:

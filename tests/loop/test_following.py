@@ -25,7 +25,7 @@ def fixes_table(rows):
     names, seconds, flags = zip(*rows, strict=True)
     return pa.table(
         {
-            "animal_id": pa.array(names).dictionary_encode(),
+            "animal_id": arrays.texts(np.array(["abc".index(name) for name in names]), list("abc")),
             "time": pa.array(np.array(seconds) * SECOND_US, TIME),
             "flag": pa.array(flags).dictionary_encode(),
             **dict.fromkeys(("lon", "lat"), np.array(seconds) / 1000),

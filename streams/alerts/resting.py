@@ -164,7 +164,7 @@ def company(scene: Scene, rows: Ints, starts: Ints) -> Company:
     cell = group_of[animal] * slots + track.time_us(near) // SLOT_US - first_slot
     others, still = (np.bincount(cell, each)[cell] - each for each in (stepped, stayed))
     terms = [
-        np.where(stayed, -np.log((still + 0.5) / (others + 1)), -STEP_AWAY),
+        np.where(stayed, -np.log((still + 0.5) / (others + 1)) * (still < others), -STEP_AWAY),
         2 * still >= others,
         np.ones(len(near)),
     ] * (others > 0)

@@ -18,7 +18,7 @@ MIN_FIXES = 4
 LEAST_SPOT, DOUBTFUL_SPOT = 0.4, 0.55
 # With nothing to compare it with.
 UNKNOWN_GRAZER_H = 6.0
-# One rest in some thousands outlasts this much of the herd's moving about.
+# Minus the logarithm of the chance that a healthy animal lies through so much of the herd's moving about.
 SURPRISE = 6.5
 # An animal that has spent this share of the last hours grazing is on its feet, whatever GPS says.
 FEEDING_SHARE = 0.2
@@ -47,7 +47,8 @@ def _is_unusual(scene: Scene, rows: Ints, least_h: Floats) -> Bools:
 
     # Until some nights have been seen, nobody knows how long one lasts.
     usual_h = np.fmax(before.own_h, before.kind_h) + 2 * is_young
-    unknown_h = np.select([~grazes, np.isnan(shared), shared <= 0.3], [MOST_H, UNKNOWN_GRAZER_H, 0], OTHERS_H)
+    herd_is_up = (shared <= 0.3) & (surprise >= SURPRISE)
+    unknown_h = np.select([~grazes, np.isnan(shared), herd_is_up], [MOST_H, UNKNOWN_GRAZER_H, 0], OTHERS_H)
     # A usual rest of 4 hours leaves the least time as it is, and each hour more adds two.
     needed_h = np.clip(2 * usual_h - 3.2, np.maximum(least_h, unknown_h * (is_new & ~is_set)), MOST_H)
     # A herd that stays put together is housed, or asleep.

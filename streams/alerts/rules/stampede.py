@@ -40,7 +40,7 @@ class Stampede(Rule):
         # Only of grazers is it known beforehand that they seldom run.
         usual_m_s = np.nan_to_num(herd_usual_peak(scene[PEAKS], time_us), nan=0 if herd.grazes else 1e9)
         limit_m_s = np.maximum(running_m_s, TIMES_THE_USUAL * usual_m_s)
-        wrong = (speed_m_s > limit_m_s) & (animals >= 3)
+        wrong = (speed_m_s > limit_m_s) & (animals >= 3) & (step_s > 0)
         fine = lasted(0 * looks, time_us, ~wrong, CALM_US, 2)
 
         def tell(at: int, _: int) -> Story:

@@ -58,7 +58,7 @@ FULL = {
 }
 QUICK = {
     "dairy": Run(Trial("dairy", 60, days=18, baseline_days=8), 1),
-    "reserve": Run(Trial("reserve", 30, days=22, baseline_days=8), 1, 7200),
+    "reserve": Run(Trial("reserve", 30, days=32, baseline_days=8), 1, 14400),
 }
 
 

@@ -50,18 +50,18 @@ def spells(scene: Scene, rows: Ints, radii_m: Floats | None = None) -> Ints:
 
 
 def has_left(scene: Scene, rows: Ints) -> Bools:
-    """Its last three fixes, or two that agree, lie well away from where it was. Strays do not explain that."""
-    last, first, radii_m = rows[:, None] - np.arange(12), scene[TRACK].first_rows(rows), _radii_m(scene, rows)
+    """Its last three fixes, or two that agree, lie well away from the three before. Strays do not explain that.
+
+    Fixes from further back would not do: in a spell of four they are from before it began.
+    """
+    last, radii_m = rows[:, None] - np.arange(6), _radii_m(scene, rows)
     distinct, place = np.unique(np.maximum(last, 0), return_inverse=True)
-    points_m, found = scene.points_m(TRACK, distinct)[place.reshape(last.shape)], np.zeros(len(rows), bool)
+    points_m = scene.points_m(TRACK, distinct)[place.reshape(last.shape)]
+    was_m = np.sort(points_m[:, 3:], axis=1)[:, 1:2]
+    away = np.linalg.norm(points_m[:, :3] - was_m, axis=2) > 1.5 * radii_m[:, None]
     step_m = np.linalg.norm(points_m[:, 0] - points_m[:, 1], axis=1)
-    # The earlier place is for an animal that only creeps away.
-    for back in (3, 9):
-        was_m = np.sort(points_m[:, back : back + 3], axis=1)[:, 1:2]
-        away = np.linalg.norm(points_m[:, :3] - was_m, axis=2) > 1.5 * radii_m[:, None]
-        agree = away[:, :2].all(axis=1) & (step_m > 0) & (step_m < radii_m)
-        found |= (away.all(axis=1) | agree) & (last[:, back + 2] >= first)
-    return found
+    agree = away[:, :2].all(axis=1) & (step_m > 0) & (step_m < radii_m)
+    return np.asarray((away.all(axis=1) | agree) & (last[:, -1] >= scene[TRACK].first_rows(rows)))
 
 
 class Precedent(NamedTuple):

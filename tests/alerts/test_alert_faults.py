@@ -203,3 +203,13 @@ def test_a_collar_that_was_heard_only_once_is_silent_in_the_end():
     for hour in range(50):
         live.tick(hour, None if hour else fixes([0], [0]))
     assert live.alerts[["rule", "raised"]].to_numpy().tolist() == [["silent", 48]]
+
+
+@pytest.mark.parametrize("stray_h", [82, 83, 84, 85])
+def test_a_stray_fix_gives_a_dead_animal_no_all_clear(stray_h):
+    herd = Herd(6, days=4, step_min=60)
+    herd.xy_m *= 3
+    herd.xy_m[0, herd.during(75.9)] = 300
+    herd.xy_m[0, stray_h] += 60
+    alerts = watched(herd.tables(), site(off=["separated"]))
+    assert alerts.rule.tolist() == ["immobile"] and alerts.closed.isna().all()

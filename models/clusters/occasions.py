@@ -1,6 +1,7 @@
 """From tracks to visits that are nearly independent: one fix an occasion."""
 
 import numpy as np
+from scipy.stats import rankdata
 
 from herdstream.models.kernel import Bools, Floats, Ints
 from herdstream.models.units import DAY_US
@@ -45,6 +46,8 @@ def forgetting_time_us(offsets: Ints, time_us: Ints, xy: Floats) -> int:
 
 
 def _correlations(time_us: Ints, xy: Floats, lags_us: Floats) -> Floats:
+    """Of ranks, or one trip to a far place would outweigh all the rest."""
+    xy = rankdata(xy, axis=0)
     firsts = np.arange(0, len(xy), len(xy) // MOST_PAIRS + 1)
     seconds = time_us.searchsorted(time_us[firsts] + 0.95 * lags_us[:, None])
     exists = seconds < len(xy)

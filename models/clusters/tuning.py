@@ -11,7 +11,7 @@ from herdstream.models.clusters.variational import Approximation, settle
 from herdstream.models.clusters.visits import Visits
 from herdstream.models.kernel import Bools, Ints
 
-SEVERAL, EVEN_EPSILONS = 3, (3.0, 30.0)
+SEVERAL, EVEN_EPSILONS, CLEAR_NATS = 3, (3.0, 30.0), 6.0
 OWN_SHARE, ENOUGH_VISITS, MOST_LONERS = 0.8, 10, 0.2
 LOWERINGS, LOWERING = 5, 2.5
 
@@ -30,7 +30,7 @@ def tuned(visits: Visits, prior: Prior, rng: np.random.Generator) -> Prior:
         own_sites = float(np.median(np.diff(sample.offsets)))
         return replace(fit.prior, epsilon=prior.epsilon * own_sites / sample.sites)
     learnt = search(sample, prior, True, rng)
-    is_simpler = learnt.groups < fit.groups and learnt.evidence > fit.evidence
+    is_simpler = learnt.groups < fit.groups and learnt.evidence > fit.evidence + CLEAR_NATS
     if is_simpler or (_has_more_real_groups(learnt, fit) and not cuts_a_continuum(sample, learnt)):
         return replace(learnt.prior, learns_epsilon=False)
     return fit.prior
@@ -49,7 +49,7 @@ def even_prior(visits: Visits, prior: Prior, group: Ints, dispersion: Dispersion
         settle(visits, replace(prior, epsilon=each), together, dispersion, ROUNDS) for each in EVEN_EPSILONS
     ]
     best = max(fits, key=lambda each: each.evidence)
-    return best.prior if best.evidence > found.evidence else None
+    return best.prior if best.evidence > found.evidence + CLEAR_NATS else None
 
 
 def _with_looser_groups(sample: Visits, fit: Approximation, rng: np.random.Generator) -> Prior:

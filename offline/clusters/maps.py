@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 WIDTH_IN, PANELS_WIDTH_IN, TALLEST_PANEL_IN = 9.0, 7.2, 4.0
 # A grid's frame may leave out this share of a group's visits on each side, or a stray fix would set the scale.
-STRAY_SHARE = 0.02
+STRAY_SHARE = 0.04
 MOST_NAMED = 25
 
 
@@ -67,6 +67,7 @@ def draw_map(figure: "Figure", findings: Findings, frame: Frame, period: str) ->
     sites, profiles, groups = findings.study.map, findings.by_period[period], shown_groups(findings)
     assert sites is not None
     places: Ints = np.flatnonzero(~shapely.is_missing(sites.shapes))
+    places = places[np.argsort(-sites.areas_m2[places], kind="stable")]
     unit, unit_m = ("km", 1000) if frame.size_m.max() > 3000 else ("m", 1)
     outlines = list(
         map(_path, shapely.transform(sites.shapes[places], lambda xy: (xy - frame.corner_m) / unit_m))
@@ -77,7 +78,7 @@ def draw_map(figure: "Figure", findings: Findings, frame: Frame, period: str) ->
     scale = root_scale(
         100 * max(each.rates[np.ix_(groups, places)].max() for each in findings.by_period.values())
     )
-    figure.set_layout_engine("compressed")
+    figure.set_layout_engine("compressed" if frame.columns == 1 else "constrained")
     panels = figure.subplots(frame.rows, frame.columns, sharex=True, sharey=True, squeeze=False).ravel()
     for place, (axes, group) in enumerate(zip(panels, groups, strict=False)):
         cells = PathCollection(outlines, array=shares[group], cmap="YlGnBu", norm=scale, ec="#ccc", lw=0.3)

@@ -125,6 +125,10 @@ CASES = {
     "territories": lambda rng: (np.kron(np.eye(30, dtype=int), [20, 30, 10]), np.arange(30)),
     "two animals apart": lambda rng: (30 * np.eye(2, dtype=int), np.arange(2)),
     "one group over many sites": lambda rng: draw_counts(rng, np.full((1, 300), 1 / 300), 20, 30),
+    "two sites": lambda rng: (
+        np.array([[30, 2], [28, 1], [33, 3], [2, 30], [1, 35], [3, 28]]),
+        np.arange(6) // 3,
+    ),
     "one small group": lambda rng: draw_counts(rng, scenario("one"), 5, 200, 50),
     "one group in runs": lambda rng: draw_counts(
         rng, scenario("one"), 40, rng.integers(50, 3000, 40), stay=0.95

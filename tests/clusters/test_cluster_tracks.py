@@ -16,10 +16,12 @@ from herdstream.models.units import DAY_US, END_US, HOUR_US
 from herdstream.records.identity import Resolver
 from herdstream.records.registry import Registry
 from herdstream.records.roster import Roster
+from herdstream.records.snapshot import Snapshot
 from herdstream.records.store import Store
 from herdstream.streams.alerts.watch import Watch
 from herdstream.streams.live.clusters import load
 from herdstream.streams.live.following import Fixes
+from herdstream.streams.live.layers import herd_layer
 from support import shared
 from support.space_use import home_ranges
 
@@ -79,9 +81,9 @@ def alerts_of(rows):
 
 
 def test_the_occasion_follows_the_tracks_own_memory():
-    tracks = home_ranges(np.random.default_rng(0), [WEST] * 10, 3000, crossing_h=10)
+    tracks = home_ranges(np.random.default_rng(0), [WEST] * 60, 3000, crossing_h=10)
     fixes = as_fixes(tracks)
-    found_us = forgetting_time_us(np.arange(11) * 3000, fixes.time_us, fixes.positions)
+    found_us = forgetting_time_us(np.arange(61) * 3000, fixes.time_us, fixes.positions)
     assert found_us / HOUR_US == pytest.approx(10 * np.log(10), rel=0.2)
 
 
@@ -184,6 +186,19 @@ def test_the_layer_draws_each_site_under_its_group(follower):
             if shapely.geometry.shape(each["geometry"]).contains(shapely.Point(lon + 1e-4, 1e-4))
         ]
         assert under["properties"]["label"] == label and under["properties"]["value"] > 0.4
+
+
+def test_a_herd_alone_is_not_shown_the_sites_of_others(tmp_path):
+    herdstream.fit_clusters(two_groups(), tmp_path, publish=True, **QUICK)
+    west = two_groups(3)[lambda own: (own["time"] < "2026-03-03") & (own["animal_id"] == "a00")]
+    herdstream.process(west.assign(herd_id="west"), tmp_path)
+    every, own = (
+        herd_layer(Snapshot(Store(tmp_path)), "west", "clusters", alone)["features"]
+        for alone in (False, True)
+    )
+    places = shapely.multipoints(west[["lon", "lat"]].to_numpy())
+    assert own == [each for each in every if shapely.geometry.shape(each["geometry"]).intersects(places)]
+    assert 0 < len(own) < len(every)
 
 
 def test_processed_files_get_groups_and_the_archive_refits(tmp_path):

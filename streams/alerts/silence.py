@@ -84,7 +84,10 @@ def collars_heard(scene: Scene, after_us: Ints | int, until_us: Ints | int) -> F
 def _blackouts(scene: Scene) -> list[Outage]:
     """Nothing at all is heard. That shows sooner than any one collar's silence."""
     after_us, until_us = scene.clock_span_us
-    cells = np.unique(scene[HEARD].time_us() // HEARD.cell_us)
+    heard_us = np.sort(scene[HEARD].time_us())
+    cells, firsts = np.unique(heard_us // HEARD.cell_us, return_index=True)
+    # It ends with the first word itself. The start of that word's cell may have been judged already.
+    back_us = np.append(heard_us[firsts[1:]], END_US)
     time_us = cells * HEARD.cell_us
     end_us = np.append(time_us[1:], END_US)
     set_h = scene.cast.main.limits.silent_hours
@@ -99,7 +102,7 @@ def _blackouts(scene: Scene) -> list[Outage]:
             heard_until_us = start_us + HEARD.cell_us - 1
             collars = int(collars_heard(scene, start_us - (at_us - start_us), heard_until_us)[0])
             if collars >= OUTAGE_COLLARS[0]:
-                found.append(Outage(start_us, at_us, int(end_us[row]), collars, heard_until_us))
+                found.append(Outage(start_us, at_us, int(back_us[row]), collars, heard_until_us))
     return found
 
 

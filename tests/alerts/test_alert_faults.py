@@ -96,6 +96,13 @@ def test_an_outage_is_one_alert_and_a_collar_that_stays_silent_after_it_is_anoth
     assert alerts.closed[0] == 43 and alerts.animal_id[1] == "a0" and alerts.raised[1] > 43
 
 
+def test_an_outage_closes_though_a_round_ran_just_before_the_collars_came_back():
+    herd, live = Herd(4, days=1.5, step_min=3), Live()
+    herd.xy_m[:, herd.during(26, 34.2)] = np.nan
+    live.follow(herd.tables(), np.r_[np.arange(1, 35), 34.18, 34.3, 34.4, 34.6])
+    assert live.alerts.rule.tolist() == ["outage"] and live.alerts.closed[0] == pytest.approx(34.3)
+
+
 def test_collars_that_upload_twice_a_day_are_not_silent_in_between():
     herd, live = Herd(4, days=4, step_min=120), Live()
     herd.xy_m *= 3

@@ -65,6 +65,16 @@ def newest_result_us(snapshot: Snapshot, herd_id: str) -> int | None:
     return newest_us
 
 
+def latest_part(span: Span, pieces: list[Piece], max_rows: int) -> Span:
+    """The end of a span, which holds about so many of the pieces' rows at most."""
+    rows = 0
+    for piece in sorted(pieces, key=lambda each: -each.group.last_us):
+        if rows > max_rows:
+            return Span(piece.group.last_us, span.end_us)
+        rows += piece.group.rows
+    return span
+
+
 def _stored_results(
     snapshot: Snapshot, herd_id: str, span: Span, tables: set[str]
 ) -> Iterator[tuple[int, Tables]]:

@@ -106,7 +106,7 @@ class FilePass:
             ):
                 for name, rows in found.items():
                     if name == "alerts":
-                        alerts |= {row["alert_id"]: row for row in _as_rows(rows)}
+                        alerts |= {row["alert_id"]: row for row in as_rows(rows)}
                     elif len(rows := arrays.within(rows, span.start_us, span.end_us)):
                         draft.add(result(name), herd_id, rows)
                 draft.spill()
@@ -160,7 +160,7 @@ class FilePass:
         """An alert that has been stored stands, whichever pass or live engine found it. It can only be closed."""
         stored = defaultdict(list)
         for rows in self._snapshot.results("alerts", self._span.herd_id) if alerts else ():
-            for row in _as_rows(rows):
+            for row in as_rows(rows):
                 stored[row["rule"], row["animal_id"]].append(row)
         news = []
         for alert in alerts:
@@ -181,7 +181,7 @@ class FilePass:
         return news
 
 
-def _as_rows(alerts: pa.Table) -> list[Row]:
+def as_rows(alerts: pa.Table) -> list[Row]:
     """With times as microseconds."""
     schema = pa.schema(
         {field.name: pa.int64() if field.type == TIME else field.type for field in alerts.schema}

@@ -259,4 +259,5 @@ def _layer(view: View, herd_id: str, kind: str) -> dict[str, Any]:
     view.check_unveiled("a model's layers")
     if kind not in FOLLOWER_KINDS:
         raise InputError(f"the layers are: {', '.join(FOLLOWER_KINDS)}")
-    return herd_layer(view.snapshot, herd_id, kind) or {"type": "FeatureCollection", "features": []}
+    alone = view.grant.herds is not None
+    return herd_layer(view.snapshot, herd_id, kind, alone) or {"type": "FeatureCollection", "features": []}

@@ -46,7 +46,7 @@ def add_incident_routes(app: FastAPI, ingest: Ingest, admission: Admission) -> N
     @open_to(*READERS)
     def list_incidents(
         request: Request,
-        state: Annotated[list[State | Literal[""]] | None, Query()] = None,
+        state: Annotated[list[Literal[State, ""]] | None, Query()] = None,
         herd: Annotated[list[str] | None, Query()] = None,
         animal: str = "",
         limit: Annotated[int, Query(ge=1, le=MOST_LISTED)] = 50,

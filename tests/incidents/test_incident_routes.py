@@ -48,6 +48,8 @@ def test_the_inbox_filters_counts_and_pages(web):
     assert animals(web, f"before={page['next']}") == everything[2:]
     for query in ("state=closed", "limit=0", "limit=9999", "before=yesterday"):
         assert web.ask("GET", f"/v1/incidents?{query}", web.admin).status_code == 400
+    refusal = web.ask("GET", "/v1/incidents?state=closed", web.admin).json()["detail"]
+    assert "'acknowledged'" in refusal and "literal" not in refusal
 
 
 def test_an_incident_comes_with_its_alerts_and_their_evidence(web):

@@ -102,6 +102,12 @@ def collars_by_herd(herds: dict[str, Observations]) -> dict[str, list[Collar]]:
     }
 
 
+def _has_species_and_no_herd(table: pa.Table) -> bool:
+    return "species" in table.column_names and any(
+        chunk.dictionary.index(DEFAULT_HERD).as_py() >= 0 for chunk in table["herd_id"].chunks
+    )
+
+
 def _texts_at(column: pa.DictionaryArray, rows: Ints) -> list[Any]:
     if len(column.dictionary) == 1 and not column.null_count:
         return [column.dictionary[0].as_py()] * len(rows)
@@ -193,7 +199,7 @@ class Resolver:
         """Rows, unchanged and in their order, by the herd that they belong to."""
         herds = {}
         for kind, table in observations.items():
-            if kind != "measurements" and self.roster != Roster():
+            if kind != "measurements" and (self.roster != Roster() or _has_species_and_no_herd(table)):
                 _, wearers, of_row = self.identify(table.combine_chunks())
                 herds[kind] = (
                     pa.array([wearer.herd_id for wearer in wearers]).dictionary_encode().take(of_row)

@@ -20,12 +20,14 @@ from herdstream.records.messages import DeadLetter, DeadLetterKind, Frame, Tick
 from herdstream.records.observations import Observations
 from herdstream.records.registry import Registry
 from herdstream.records.results import dead_letter_row, result
+from herdstream.records.snapshot import Snapshot
 from herdstream.records.store import Store
 from herdstream.streams.checkpoints import Checkpoints
 from herdstream.streams.commit_schedule import CommitSchedule
 from herdstream.streams.engine import HerdEngine
 from herdstream.streams.latest import News
 from herdstream.streams.live.loading import NO_MODELS, Published
+from herdstream.streams.online_handover import taken_over
 from herdstream.streams.output import Output
 from herdstream.streams.repeats import RecentFrames, fingerprint
 from herdstream.streams.rollover import doubt_rollovers
@@ -78,6 +80,8 @@ class Partition:
         self.news = News()
         self._schedule = CommitSchedule(time.monotonic())
         self._writing: Future[None] | None = None
+        # The herds that go live between two ticks share it.
+        self._snapshot: Snapshot | None = None
 
     @property
     def _is_rereading(self) -> bool:
@@ -130,7 +134,11 @@ class Partition:
             return
         if frame.played_until_us is None:
             observations = doubt_rollovers(observations, frame.received_us)
+        is_new = frame.herd_id not in self.state.engines
         engine = self._engine_with_room(frame.herd_id, observations)
+        if is_new and frame.played_until_us is None and not self._is_rereading:
+            self._snapshot = self._snapshot or Snapshot(self._store)
+            engine.online = taken_over(self._snapshot, frame.herd_id, self._resolver, frame.received_us)
         engine.observe(observations, played=frame.played_until_us is not None)
         if frame.last and engine.played:
             self._tick(engine, END_US)
@@ -163,6 +171,7 @@ class Partition:
         return Resolver(self._store.roster(number))
 
     def _on_tick(self, tick: Tick) -> None:
+        self._snapshot = None
         self._activate(tick.models)
         if tick.roster_number != self.state.roster_number:
             resolver = self._load_roster(tick.roster_number)

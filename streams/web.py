@@ -129,7 +129,10 @@ def _answer_errors(app: FastAPI) -> None:
 
     @app.exception_handler(RequestValidationError)
     async def bad_parameter(_: Request, error: RequestValidationError) -> Response:
-        problems = (f"{each['loc'][-1]}: {each['msg']}" for each in error.errors())
+        problems = (
+            f"{[part for part in each['loc'] if isinstance(part, str)][-1]}: {each['msg']}"
+            for each in error.errors()
+        )
         return JSONResponse({"detail": "; ".join(problems)}, 400)
 
     @app.exception_handler(Forbidden)

@@ -138,3 +138,8 @@ def test_a_herd_over_the_limit_is_refused_whole(tmp_path):
     with pytest.raises(herdstream.InputError, match="20,001 collars, and the limit is 20,000"):
         herdstream.process(wandering(count, np.arange(1)), tmp_path)
     assert Store(tmp_path).head() == 0
+
+
+def test_rows_that_name_the_default_herd_and_a_species_get_results(tmp_path):
+    herdstream.process(wandering(2, np.arange(5)).assign(herd_id="herd", species="cattle"), tmp_path)
+    assert herdstream.export("fixes", tmp_path)["herd_id"].tolist() == ["cattle"] * 10

@@ -41,7 +41,7 @@ def fit_jsmm(
     raw_traits: bool = False,
     predict: Sequence[str] = (),
     chains: int = 4,
-    max_sweeps: int = 100_000,
+    max_sweeps: int = 300_000,
     max_rhat: float = 1.01,
     min_ess: float = 400,
     only_herd: str | None = None,

@@ -130,8 +130,8 @@ def recover(arguments):
     rates = np.column_stack([np.exp(theta[:, :3]), 1 / (1 + np.exp(-theta[:, 3]))])
     names = [f"walker {number}" for number in range(count)]
     corner = np.array([[-40.0, 0], [40, 0], [200, 0], [0, 200]])
-    traps_m = np.concatenate([corner + offset for offset in ((0, 0), (400, 0), (0, 400), (400, 400))])
-    captures, effort, traps = simulate_study(dict(zip(names, rates, strict=True)), traps_m, 30, 20, 800, rng)
+    traps_m = np.concatenate([corner + offset for offset in ((0, 0), (400, 0))])
+    captures, effort, traps = simulate_study(dict(zip(names, rates, strict=True)), traps_m, 30, 12, 800, rng)
     print(
         f"{len(captures) - 800 * count} recaptures, {in_wood(traps_m).sum()} of {len(traps_m)} traps in woods"
     )

@@ -82,7 +82,7 @@ def command(
         list[str] | None, _option(SPECIES, "SPECIES", "One with no tracks. Else all the others with traits.")
     ] = None,
     chains: Annotated[int, _option(CHAINS, "N", "How many.")] = 4,
-    max_sweeps: Annotated[int, _option(CHAINS, "N", "Give up after this many of each.")] = 100_000,
+    max_sweeps: Annotated[int, _option(CHAINS, "N", "Give up after this many of each.")] = 300_000,
     max_rhat: Annotated[float, _option(CHAINS, "X", "Run until every R-hat is below this.")] = 1.01,
     min_ess: Annotated[float, _option(CHAINS, "N", "And every effective sample size is this.")] = 400,
     data: Data = DATA,

@@ -21,7 +21,7 @@ class Settings:
     raw_traits: bool = False
     predict: tuple[str, ...] = ()
     chains: int = 4
-    max_sweeps: int = 100_000
+    max_sweeps: int = 300_000
     max_rhat: float = 1.01
     min_ess: float = 400
     seed: int = 0

@@ -30,16 +30,9 @@ def study_area(figure: "Figure", landscape: Landscape, found: Legs) -> None:
     colours = LinearSegmentedColormap.from_list("habitat", HABITAT_COLOURS)
     shares = mesh.shares[1] if mesh.has_two_habitats else np.ones(len(mesh.triangles))
     whole, near = figure.subplots(1, 2)
-    for axes, edges in ((whole, "0.55"), (near, "face")):
-        axes.tripcolor(
-            *nodes_km.T,
-            mesh.triangles,
-            facecolors=shares,
-            cmap=colours,
-            clim=(0, 1),
-            ec=edges,
-            linewidths=0.2,
-        )
+    whole.triplot(*nodes_km.T, mesh.triangles, color="0.4", linewidth=0.15)
+    for axes in (whole, near):
+        axes.tripcolor(*nodes_km.T, mesh.triangles, facecolors=shares, cmap=colours, clim=(0, 1))
         axes.set(xlabel="km east", ylabel="km north", aspect="equal")
     ends = np.sort(np.column_stack([found.trap, found.next_trap])[found.trap != found.next_trap])
     pairs, counts = np.unique(ends, axis=0, return_counts=True)

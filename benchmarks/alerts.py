@@ -155,7 +155,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--full", nargs="*", choices=FULL)
     parser.add_argument(
-        "--first-seed", type=int, default=2000, help="The rules were tuned on seeds under 100."
+        "--first-seed", type=int, default=3000, help="The rules were tuned on seeds under 100."
     )
     parser.add_argument("--seeds", type=int)
     options = parser.parse_args()

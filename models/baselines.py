@@ -18,6 +18,8 @@ HERD_SPREAD_DAYS = 30
 FALSE_CHANCE = 3e-5
 # So many animals give a spread of their own.
 LARGE_HERD = 8
+# With this share of its steps fast, a herd is on its way somewhere.
+TRAVELLING_SHARE = 0.2
 
 
 def median(values: Floats, axis: int = -1, at_least: int = 1) -> Floats:
@@ -90,6 +92,18 @@ def window_means(hourly: Floats, columns: Ints, width: int, min_hours: int) -> F
     return windows(hourly, columns, width) / hours
 
 
+def excess(hourly: Floats, columns: Ints, width: int) -> Floats:
+    """As `windows`: how far each animal was over the herd's mean, in the herd's hourly spreads."""
+    known = ~np.isnan(hourly)
+    count = np.where(known.sum(axis=0) >= LARGE_HERD, known.sum(axis=0), np.nan)
+    over = hourly - np.nansum(hourly, axis=0) / count
+    spreads = windows(np.sqrt(np.nansum(over**2, axis=0, keepdims=True) / count), columns, width)
+    sums = np.where(
+        windows(~np.isnan(over) * 1.0, columns, width) > 0.5, windows(over, columns, width), np.nan
+    )
+    return sums / np.where(spreads > 1e-6, spreads, np.nan)
+
+
 def as_shares(levels: Floats) -> Floats:
     """Of the animal's usual level."""
     usual = median(levels[..., 1:], at_least=MIN_BASELINE_DAYS)[..., None]
@@ -104,15 +118,28 @@ class Levels(NamedTuple):
     in_herd: Floats
 
 
-def levels(hourly: Floats, columns: Ints, width: int, min_hours: int, *, together: bool) -> Levels:
-    """The rows are animals of one kind. Each is held to the others in just those hours that it has itself."""
+def levels(
+    hourly: Floats,
+    columns: Ints,
+    width: int,
+    min_hours: int,
+    *,
+    together: bool,
+    travel: Floats | None = None,
+) -> Levels:
+    """The rows are animals of one kind. Each is held to the others in just those hours that it has itself.
+
+    With `travel`, each hour's share of fast steps, the hours count in which the others move at their own pace. At
+    rest there is only GPS error to compare, and on the way to the shed the lame keep up.
+    """
     own = as_shares(window_means(hourly, columns, width, min_hours))
     if not together or len(hourly) < 3:
         return Levels(own, own)
     others = np.where(np.isnan(hourly), np.nan, mean_of_others(hourly))
-    mine, theirs = (
-        windows(each, columns, width) for each in (np.where(np.isnan(others), np.nan, hourly), others)
-    )
+    weights = np.where(np.isnan(others), np.nan, 1)
+    if travel is not None:
+        weights = others * np.fmax(1 - mean_of_others(travel) / TRAVELLING_SHARE, 0.02)
+    mine, theirs = (windows(each * weights, columns, width) for each in (hourly, others))
     known = (window_means(others, columns, width, min_hours) > 1e-9) & ~np.isnan(own)
     in_herd = as_shares(mine / np.where(known, theirs, np.nan))
     return Levels(own, np.where(np.isnan(in_herd[..., :1]), own, in_herd))
@@ -130,22 +157,31 @@ def _spreads(earlier: Floats) -> tuple[Floats, Floats, Ints]:
     )
 
 
+def _pooled(summed: Floats, degrees: Ints) -> tuple[Floats, Ints]:
+    """The herd's σ and its degrees of freedom, without the animals that have lately been ill or down."""
+    own = summed / np.where(degrees, degrees, np.nan)
+    # Chance puts about one healthy animal in a hundred beyond this.
+    most = median(own, axis=0, at_least=LARGE_HERD) * (1 + 2.2 / np.sqrt(np.maximum(degrees, 1)))
+    kept = ~((own > most) & (most > 0))
+    all_degrees = np.sum(degrees * kept, axis=0)
+    return np.sum(summed * kept, axis=0) / np.where(all_degrees, all_degrees, np.nan), all_degrees
+
+
 def blend(parts: list[Floats]) -> Floats:
     """One index of several measures' levels. Each counts by how steady it is in this herd."""
     weights = []
     for part in parts:
-        _, summed, degrees = _spreads(part[..., 1:])
-        weights.append((degrees.sum(axis=0) / np.maximum(summed.sum(axis=0), 1e-9))[:, None] + 1e-9)
+        spread, _ = _pooled(*_spreads(part[..., 1:])[1:])
+        weights.append(np.fmax(1 / np.maximum(spread, 1e-9), 1e-9)[:, None])
     return np.asarray(sum(weight * part for weight, part in zip(weights, parts, strict=True)) / sum(weights))
 
 
-def change(levels: Floats, days: int) -> tuple[Floats, Floats]:
+def change(levels: Floats, days: int, false_chance: float = FALSE_CHANCE) -> tuple[Floats, Floats]:
     """The mean of the last days' levels less that of those before, and how large that can be by chance."""
     from scipy.special import stdtrit
 
     middle, summed, degrees = _spreads(earlier := levels[..., days:])
-    all_degrees = degrees.sum(axis=0)
-    pooled = summed.sum(axis=0) / np.where(all_degrees, all_degrees, np.nan)
+    pooled, all_degrees = _pooled(summed, degrees)
     # An animal that was steady by luck is not held to it, and one that is erratic is given room.
     spread = np.fmax(pooled, (HERD_SPREAD_DAYS * pooled + summed) / (HERD_SPREAD_DAYS + degrees))
     # A mean is steadier than a median, once a day of earlier illness has been pulled in.
@@ -154,4 +190,4 @@ def change(levels: Floats, days: int) -> tuple[Floats, Floats]:
     found, error = levels[..., :days].mean(axis=-1) - usual, spread * np.sqrt(1 / days + 1.1 / (degrees + 1))
     # On a day that unsettles the herd, its animals differ more from each other than they did from day to day.
     today = 1.48 * median(np.abs(found - median(found, axis=0)), axis=0, at_least=LARGE_HERD)
-    return found, np.fmax(error, today / 1.2) * -stdtrit(np.maximum(all_degrees, 1), FALSE_CHANCE)
+    return found, np.fmax(error, today / 1.2) * -stdtrit(np.maximum(all_degrees, 1), false_chance)

@@ -5,7 +5,15 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from herdstream.models.baselines import blend, change, earlier_days, mean_of_others, median, trailing_sum
+from herdstream.models.baselines import (
+    FALSE_CHANCE,
+    blend,
+    change,
+    earlier_days,
+    mean_of_others,
+    median,
+    trailing_sum,
+)
 from herdstream.models.kernel import Bools, Floats, Ints
 from herdstream.models.units import DAY_US, HOUR_US
 from herdstream.streams.alerts.feeds import Feed
@@ -15,7 +23,7 @@ from herdstream.streams.alerts.scene import Scene
 from herdstream.streams.alerts.story import Story, duration
 
 _SHOWN_H = 66
-# Single days have a longer tail than the normal.
+# Single days, and paces from long steps, have a longer tail than the normal.
 SKEW = 1.15
 
 
@@ -100,6 +108,8 @@ class DropRule(BehaviourRule):
     setting: ClassVar[str]
     # Each is a measure, or several that are blended into one index. The plot shows the first.
     indices: ClassVar[tuple[tuple[Measure, ...], ...]]
+    # The rule's part of the false incidents that a herd can bear.
+    false_chance: ClassVar[float] = FALSE_CHANCE
 
     def findings(self, scene: Scene, group: int, hours: tuple[int, ...]) -> list[Finding]:
         least, found = getattr(scene.cast.groups[group].limits, self.setting), []
@@ -121,8 +131,9 @@ class DropRule(BehaviourRule):
                 size = today
                 if len(some := np.flatnonzero(wrong.any(axis=0))):
                     size, chance = np.full((2, *wrong.shape), np.nan)
-                    size[:, some], chance[:, some] = change(in_herd[:, some], days)
-                    wrong &= -size >= np.maximum(least * scale, chance * (SKEW if days == 1 else 1))
+                    size[:, some], chance[:, some] = change(in_herd[:, some], days, self.false_chance)
+                    chance *= (SKEW if days == 1 else 1) * np.where(scale > 1, SKEW, 1)
+                    wrong &= -size >= np.maximum(least * scale, chance)
                     # One very bad day that is over is not three bad days.
                     wrong &= 1 - in_herd[..., :days].max(axis=-1) >= -size / 2
                 found.append(Finding(wrong, lingers, known, size, 24 * days, 24, measures[0], parts[0][1]))

@@ -91,5 +91,6 @@ REPORTS = Feed("reports", "readings", _MINUTES, HOUR_US, BASELINE_US, combine="s
 
 # When each collar was heard: on arrival if the herd is live, else at its rows' own times. The history fills it.
 HEARD = Feed("heard", "", (), 15 * MINUTE_US, 7 * DAY_US, EARLIER_GAPS + 1)
-# From `RECENT`, by the history: pace over short steps and over long ones, and the share of time spent walking.
-MOVES = Feed("moves", "", (), HOUR_US, BASELINE_US)
+# From `RECENT`, by the history: pace over short steps and over long ones, and the shares of time spent walking
+# and travelling.
+MOVES = Feed("paces", "", (), HOUR_US, BASELINE_US)

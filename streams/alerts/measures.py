@@ -25,6 +25,8 @@ class Source(NamedTuple):
     min_hours: int
     # The least change that counts is this many times the setting.
     coarseness: float = 1
+    # Says when the herd travels. Then the hours count most in which it moves about at its own pace.
+    travel: "Source | None" = None
 
 
 Measure = tuple[Source, ...]
@@ -52,9 +54,10 @@ def _moves(column: int, scale: float, title: str, unit: str) -> Source:
 
 GRAZING = (_sensed(feeds.GRAZING, 60, "Grazing", "min an hour"), _reported(0, "Grazing"))
 RUMINATION = (_sensed(feeds.RUMINATION, 60, "Rumination", "min an hour"), _reported(1, "Rumination"))
-GRAZING_PACE = (_moves(0, 3600, "Pace", "m an hour"),)
+_SHORT_STEPS = _moves(0, 3600, "Pace", "m an hour")
+GRAZING_PACE = (_SHORT_STEPS._replace(travel=_moves(3, 1, "Travel", "share")),)
 PACE = (*GRAZING_PACE, _moves(1, 3600, "Pace", "m an hour")._replace(coarseness=2))
-WALKING = (_moves(2, 60, "Walking", "min an hour"), *GRAZING_PACE)
+WALKING = (_moves(2, 60, "Walking", "min an hour"), _SHORT_STEPS)
 EFFORT = (_sensed(feeds.VEDBA, 1, "Movement that the collar felt", "m/s²"),)
 
 
@@ -81,8 +84,14 @@ def best_levels(
             break
         if (values := scene.shared(hourly, source, hours[0], hours[-1])) is not None:
             columns = np.array(hours) - hours[0] + LOOK_BACK_H
+            travel = source.travel and scene.shared(hourly, source.travel, hours[0], hours[-1])
             found = levels(
-                values[members.animals], columns, width, source.min_hours, together=not members.solitary
+                values[members.animals],
+                columns,
+                width,
+                source.min_hours,
+                together=not members.solitary,
+                travel=None if travel is None else travel[members.animals],
             )
             if best is None:
                 best = found, np.full(found.own.shape[:2], number)

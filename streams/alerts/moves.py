@@ -14,6 +14,8 @@ from herdstream.models.units import HOUR_US, MINUTE_US, SECOND_US
 STEP_US = 10 * MINUTE_US
 # A lame cow walks as far to the shed as any, which would drown the rest. So short steps count up to this speed.
 GRAZING_M_S = 0.1
+# No grazing animal gets this far in a step.
+TRAVEL_M_S = 0.15
 # Faster than grazing, over a step of a minute or two.
 WALKING_M_S, SHORT_US = 0.25, 150 * SECOND_US
 
@@ -39,6 +41,7 @@ def hourly_moves(recent: Ledger, rows: Ints, until_us: int, *, planar: bool) -> 
     end, step_us, speed_m_s = steps(np.flatnonzero(begins | (np.diff(time_us // STEP_US, prepend=0) != 0)))
     short = (step_us >= STEP_US // 2) & (step_us <= 2.5 * STEP_US)
     grazing_pace = mean(end[short], np.minimum(speed_m_s[short], GRAZING_M_S), 2)
+    travel = mean(end[short], (speed_m_s[short] > TRAVEL_M_S).astype(float), 2)
     # A step over a lost fix cuts corners, so it cannot be set beside the others'.
     long = np.flatnonzero(step_us > 2.5 * STEP_US)
     usual_us = recent.intervals_us(rows[end[long]])
@@ -50,6 +53,6 @@ def hourly_moves(recent: Ledger, rows: Ints, until_us: int, *, planar: bool) -> 
     # An animal's first hour among the rows may be only a part of one.
     first = np.flatnonzero(begins)
     earliest_us = time_us[np.searchsorted(animal, animal[first])]
-    end_us, values = (hour[first] + 1) * HOUR_US, np.column_stack([grazing_pace, pace, walking])
+    end_us, values = (hour[first] + 1) * HOUR_US, np.column_stack([grazing_pace, pace, walking, travel])
     whole = (earliest_us <= end_us - HOUR_US - STEP_US) & (end_us <= until_us) & ~np.isnan(values).all(axis=1)
     return animal[first][whole], end_us[whole], values[whole]

@@ -147,6 +147,24 @@ def test_rain_a_long_night_or_a_shed_for_the_whole_herd_alerts_on_nobody():
     assert watched(herd.tables()).empty
 
 
+def test_a_stray_is_reported_though_the_herd_passes_by():
+    herd = Herd(days=3)
+    herd.xy_m[0, herd.during(50, 51.6) | herd.during(53, 54.6), 0] += 800
+    alerts = watched(herd.tables())
+    assert alerts.rule.tolist() == ["separated"] and alerts.opened[0] < 51 and alerts.raised[0] < 54
+
+
+@pytest.mark.parametrize(("grazing", "rules"), [(1, ["oestrus"]), (1.4, [])])
+def test_moving_more_is_no_heat_if_grazing_accounts_for_it(grazing, rules):
+    herd = Herd(30, days=8)
+    vedba, minutes = herd.noisy(1.5), herd.noisy(25)
+    vedba[0, 150:168] *= 1.25
+    minutes[0, 150:168] *= grazing
+    herd.add("hourly", windows=100.0, path_fixes=6.0, vedba_m_s2=vedba)
+    herd.add("readings", grazing_min=minutes)
+    assert watched(herd.tables()).rule.tolist() == rules
+
+
 def test_milkings_that_the_site_does_not_state_are_learnt():
     herd = Herd(20)
     for animal in range(20):

@@ -31,12 +31,31 @@ def test_trailing_windows_match_loops():
 
 @pytest.mark.parametrize("animals", [1, 4, 50])
 @pytest.mark.parametrize("days", [1, 3])
-def test_chance_is_passed_no_more_often_than_stated(animals, days, monkeypatch):
-    monkeypatch.setattr(baselines, "FALSE_CHANCE", 0.01)
+def test_chance_is_passed_no_more_often_than_stated(animals, days):
     found, chance = baselines.change(
-        np.random.default_rng(0).normal(1, 0.1, (animals, 20_000 // animals, 8)), days
+        np.random.default_rng(0).normal(1, 0.1, (animals, 20_000 // animals, 8)), days, 0.01
     )
     assert 0.003 < np.mean(found < -chance) < 0.013
+
+
+def test_animals_that_were_ill_lately_do_not_widen_the_others_chance():
+    levels = np.random.default_rng(0).normal(1, 0.05, (200, 20, 8))
+    _, healthy = baselines.change(levels, 2)
+    levels[:30, :, 3:5] = 0.1
+    _, among_ill = baselines.change(levels, 2)
+    assert np.mean(among_ill[30:] / healthy[30:]) == pytest.approx(1, abs=0.03)
+
+
+def test_pace_is_compared_in_the_hours_when_the_herd_moves_freely():
+    # Each day has 4 hours on the lane, 8 of grazing, and 12 of rest with only GPS error.
+    pace = np.tile(np.repeat([360.0, 180, 30], [4, 8, 12]), (10, 8))
+    pace[0, -20:-12] /= 2
+    travel, last = (pace > 300) * 1.0, np.array([191])
+    plain, weighed = (
+        baselines.levels(pace, last, 24, 4, together=True, travel=each).in_herd[0, 0, 0]
+        for each in (None, travel)
+    )
+    assert plain == pytest.approx(1 - 720 / 3240) and weighed == pytest.approx(0.5, abs=0.05)
 
 
 def test_distances_within_a_herd():

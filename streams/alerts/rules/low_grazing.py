@@ -7,4 +7,5 @@ from herdstream.streams.alerts.measures import GRAZING
 
 class LowGrazing(DropRule):
     judges, setting, indices = (HOURS, REPORTS), "grazing_drop", ((GRAZING,),)
+    false_chance = 5e-6
     words = "{name} has grazed {percent}% less than expected for {span}."

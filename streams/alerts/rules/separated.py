@@ -4,11 +4,12 @@ import numpy as np
 
 from herdstream.models.baselines import median, trailing_max, usual_peak
 from herdstream.models.cohesion import distance_to_company_m
-from herdstream.models.kernel import Floats, Ints
+from herdstream.models.kernel import Bools, Floats, Ints
+from herdstream.models.ledger import run_starts
 from herdstream.models.units import HOUR_US
 from herdstream.records.roster import Roster
 from herdstream.streams.alerts.cast import Group
-from herdstream.streams.alerts.dwell import lasted, verdicts
+from herdstream.streams.alerts.dwell import lasted
 from herdstream.streams.alerts.feeds import SLOT_US, TRACK, Feed
 from herdstream.streams.alerts.rule import Verdicts
 from herdstream.streams.alerts.scene import Scene
@@ -24,10 +25,25 @@ from herdstream.streams.alerts.story import Story, distance, duration
 
 DWELL_US, FIXES = 2 * HOUR_US, 3
 TIMES_THE_HERD, TIMES_ITS_OWN = 3.5, 2
+MOST_SPACINGS = 3
+# The dwell may be spread over so long, since a herd on its way to be milked can pass close by.
+BROKEN_US = 6 * HOUR_US
 
 
 def _alone_m(scene: Scene, group: int, first_slot: int, last_slot: int) -> Floats:
     return distance_to_company_m(scene.shared(whereabouts, group, first_slot, last_slot).points_m)
+
+
+def _kept_apart(animal: Ints, slot: Ints, apart: Bools) -> tuple[Bools, Ints]:
+    """Whether it has been apart for the dwell, in one stretch or in several, and since when."""
+    time_us, look, before = instants_us(slot), np.arange(len(slot)), np.cumsum(apart) - apart
+    order = animal * (np.ptp(slot) + BROKEN_US // SLOT_US + 1) + slot
+    earliest = np.maximum(np.searchsorted(order, order - BROKEN_US // SLOT_US), look - BROKEN_US // SLOT_US)
+    in_parts = apart & (before - before[earliest] >= DWELL_US // SLOT_US)
+    first = np.where(
+        in_parts, np.searchsorted(before + apart, before[earliest] + 1), run_starts(animal, apart)
+    )
+    return lasted(animal, time_us, apart, DWELL_US, FIXES) | in_parts, time_us[np.minimum(first, look)]
 
 
 class Separated(SlotRule):
@@ -37,7 +53,7 @@ class Separated(SlotRule):
         return not group.solitary and len(group.animals) >= 3
 
     def judge(self, scene: Scene, feed: Feed, rows: Ints) -> Verdicts:
-        looks = scene.with_earlier(TRACK, rows, DWELL_US // SLOT_US + 2)
+        looks = scene.with_earlier(TRACK, rows, BROKEN_US // SLOT_US)
         animal, slot, new = scene[TRACK].subject(looks), slots_of(scene, looks), np.isin(looks, rows)
         time_us, first, last = instants_us(slot), int(slot.min()), int(slot.max())
         alone_m, limit_m, usual_m = np.full((3, len(looks)), np.nan)
@@ -50,9 +66,11 @@ class Separated(SlotRule):
                 alone_m[own] = now_m[member, slot[own] - first]
                 points_m = scene.shared(whereabouts, number, first, last).points_m
                 radius_m = median(np.linalg.norm(points_m - median(points_m, axis=0), axis=2), axis=0)
-                herd_m = np.maximum(median(now_m, axis=0), radius_m)[slot[own] - first]
+                # A large herd that is strung along a lane, or spread over a field, still keeps close company.
+                spacing_m = median(now_m, axis=0)
+                herd_m = np.clip(radius_m, spacing_m, MOST_SPACINGS * spacing_m)[slot[own] - first]
                 limit_m[own] = np.maximum(group.limits.separated_m or 0, TIMES_THE_HERD * herd_m)
-                if (new & lasted(animal, time_us, alone_m > limit_m, DWELL_US, FIXES))[own].any():
+                if (new & _kept_apart(animal, slot, alone_m > limit_m)[0])[own].any():
                     earlier_m = scene.shared(_alone_m, number, first - BASELINE_SLOTS, last)
                     held_m = -trailing_max(-earlier_m, DWELL_US // SLOT_US)
                     peaks_m = usual_peak(held_m, np.arange(BASELINE_SLOTS, held_m.shape[1]), SLOTS_A_DAY)
@@ -61,10 +79,10 @@ class Separated(SlotRule):
                         peaks_m[member, slot[own] - first], nan=0 if group.grazes else np.inf
                     )
         bad = alone_m > np.fmax(limit_m, TIMES_ITS_OWN * usual_m)
-        wrong = lasted(animal, time_us, bad, DWELL_US, FIXES)
+        wrong, since_us = _kept_apart(animal, slot, bad)
         fine = lasted(animal, time_us, alone_m < 0.6 * limit_m, HOUR_US, 2)
 
-        def tell(at: int, since_us: int) -> Story:
+        def tell(at: int) -> Story:
             number = int(scene.cast.group_of[animal[at]])
             shown = np.arange(slot[at] - SLOTS_A_DAY, slot[at] + 1)
             all_m = scene.shared(_alone_m, number, first - BASELINE_SLOTS, last)[
@@ -73,7 +91,7 @@ class Separated(SlotRule):
             own_m = all_m[np.searchsorted(scene.cast.groups[number].animals, animal[at])]
             return Story(
                 f"{scene.names[animal[at]]} is {distance(alone_m[at])} from the others, "
-                f"and has been apart for {duration(time_us[at] - since_us)}.",
+                f"and has been apart for {duration(time_us[at] - since_us[at])}.",
                 "Distance from company",
                 "m",
                 {
@@ -83,4 +101,4 @@ class Separated(SlotRule):
                 max(limit_m[at], TIMES_ITS_OWN * usual_m[at]),
             )
 
-        return verdicts(animal, time_us, new, bad, wrong, fine, tell)
+        return Verdicts(animal, time_us, wrong & new, fine & new, since_us, tell)

@@ -7,4 +7,5 @@ from herdstream.streams.alerts.measures import PACE
 
 class Slow(DropRule):
     judges, setting, indices = (MOVES,), "slow_drop", ((PACE,),)
+    false_chance = 1e-4
     words = "{name} has moved {percent}% less than expected for {span}."

@@ -9,6 +9,7 @@ class Unwell(DropRule):
     judges, setting, indices = (
         (HOURS, REPORTS),
         "unwell_drop",
-        ((GRAZING, RUMINATION), (GRAZING, GRAZING_PACE)),
+        ((GRAZING, RUMINATION), (GRAZING, GRAZING_PACE), (GRAZING, RUMINATION, GRAZING_PACE)),
     )
+    false_chance = 5e-6
     words = "{name} may be unwell: grazing and other activity have been down by {percent}% for {span}."

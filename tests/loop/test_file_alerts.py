@@ -72,3 +72,11 @@ def test_a_fresh_file_notifies_of_what_is_still_going_on_and_only_once(tmp_path)
 def test_a_fresh_file_does_not_notify_of_what_is_over(tmp_path):
     process(grazers(pd.Timestamp.now("UTC").floor("h")), tmp_path)
     assert down(tmp_path)["notify"].tolist() == [False]
+
+
+def test_the_jitter_of_a_small_herd_at_rest_is_no_stampede(tmp_path):
+    jitter = np.random.default_rng(0).normal(0, 5e-5, (2, 3 * 1800))
+    times = pd.date_range("2024-05-01T08:00Z", periods=1800, freq="1s").repeat(3)
+    fixes = pd.DataFrame({"animal_id": list("abc") * 1800, "time": times, "lon": 15 + jitter[0]})
+    herdstream.process(fixes.assign(lat=50 + jitter[1], species="cattle"), tmp_path)
+    assert herdstream.export("alerts", tmp_path).empty

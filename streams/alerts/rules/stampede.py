@@ -12,11 +12,14 @@ from herdstream.streams.alerts.rule import Rule, Verdicts
 from herdstream.streams.alerts.scene import Scene
 from herdstream.streams.alerts.story import Story, distance, duration
 
+# GPS jitter alone gives the centre of a small herd a long path. With this, a run must also get some 20 m.
+LEAST_DIRECTEDNESS = 0.25
+
 
 def _along_path(herd: pa.Table) -> Floats:
     """A herd that is chased round its paddock gets nowhere, so its speed is taken along its centre's path."""
     values = numbers(herd, *_COLUMNS)
-    values[:, 0] /= np.fmax(np.nan_to_num(values[:, 3], nan=1), 0.05)
+    values[:, 0] /= np.fmax(np.nan_to_num(values[:, 3], nan=1), LEAST_DIRECTEDNESS)
     return values[:, :3]
 
 

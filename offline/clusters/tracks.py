@@ -9,10 +9,10 @@ from scipy import sparse
 from herdstream.models.clusters.membership import UNSEEN
 from herdstream.models.clusters.occasions import first_of_each, forgetting_time_us, occasion_of
 from herdstream.models.kernel import Floats, Ints
+from herdstream.models.units import duration_text
 from herdstream.offline.clusters.polygons import read_sites
 from herdstream.offline.clusters.settings import ClusterSettings
 from herdstream.offline.clusters.study import Sightings, Study, check_size
-from herdstream.offline.steps.settings import duration_text
 from herdstream.records.errors import InputError
 from herdstream.records.habitat.plane import Plane
 from herdstream.streams.exporting import span_between

@@ -4,9 +4,8 @@ import numpy as np
 
 from herdstream.models.kernel import Floats, Ints
 from herdstream.models.steps.paths import StepRule, Tracks, cut_steps
-from herdstream.models.units import DAY_US, HOUR_US, MINUTE_US, SECOND_US
+from herdstream.models.units import DAY_US, HOUR_US, MINUTE_US, SECOND_US, duration_text
 from herdstream.offline.steps.herds import ROUND_INTERVALS_US
-from herdstream.offline.steps.settings import duration_text
 from herdstream.records.errors import InputError
 from herdstream.records.site_sources import duration_s
 

@@ -5,10 +5,10 @@ from functools import partial
 import pandas as pd
 
 from herdstream.models.steps.structure import MEASURES, mark_spacing_us
+from herdstream.models.units import duration_text
 from herdstream.offline.jobs.report import Report
 from herdstream.offline.steps import context_figures
 from herdstream.offline.steps.context import Contexts
-from herdstream.offline.steps.settings import duration_text
 from herdstream.offline.steps.study import Study
 
 CONTEXT_NAMES = {

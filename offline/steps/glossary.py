@@ -3,8 +3,7 @@
 import pandas as pd
 
 from herdstream.models.steps.terms import AT_START, variables_in
-from herdstream.models.units import HOUR_US, SECOND_US
-from herdstream.offline.steps.settings import duration_text
+from herdstream.models.units import HOUR_US, SECOND_US, duration_text
 from herdstream.offline.steps.study import Study
 
 

@@ -8,8 +8,8 @@ import pandas as pd
 
 from herdstream.models.kernel import Bools, Floats, Ints
 from herdstream.models.steps.paths import StepRule, Tracks
-from herdstream.models.units import DAY_US, HOUR_US, MINUTE_US, SECOND_US
-from herdstream.offline.steps.settings import StepSettings, duration_text
+from herdstream.models.units import DAY_US, HOUR_US, MINUTE_US, SECOND_US, duration_text
+from herdstream.offline.steps.settings import StepSettings
 from herdstream.records.errors import InputError
 from herdstream.records.habitat.plane import Plane
 

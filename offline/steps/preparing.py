@@ -11,12 +11,12 @@ from herdstream.models.steps.company import SleepSites, last_seen
 from herdstream.models.steps.features import Surveyor
 from herdstream.models.steps.paths import PERIODS, StepRule, Steps, Tracks, cut_steps
 from herdstream.models.steps.terms import FEATURES, variables_in
-from herdstream.models.units import HOUR_US
+from herdstream.models.units import HOUR_US, duration_text
 from herdstream.offline.steps import design
 from herdstream.offline.steps.drawing import LEAST_STEPS, draw_members
 from herdstream.offline.steps.habitat import open_habitat
 from herdstream.offline.steps.herds import Herd, Range, choose_rule, utc_offset_us
-from herdstream.offline.steps.settings import Covariate, StepSettings, duration_text
+from herdstream.offline.steps.settings import Covariate, StepSettings
 from herdstream.offline.steps.study import Member, Study, Workers, by_reason, listed
 from herdstream.records.errors import InputError
 from herdstream.records.habitat.plane import Plane

@@ -93,11 +93,3 @@ class StepSettings:
 
 def flag(key: str) -> str:
     return "--" + key.replace("_", "-")
-
-
-def duration_text(duration_us: float) -> str:
-    seconds = duration_us / SECOND_US
-    for unit, size_s in (("d", 86_400), ("h", 3600), ("min", 60)):
-        if seconds >= size_s and (unit == "min" or seconds % (size_s / 2) == 0):
-            return f"{seconds / size_s:.4g} {unit}"
-    return f"{seconds:.3g} s"

@@ -88,25 +88,42 @@ def alerts_of(simulation, run):
     return pa.concat_tables(filter(None, found)).to_pandas() if any(found) else pd.DataFrame()
 
 
+def miss(case, alerts):
+    """A missed case, with the alerts that were open on its animal or herd meanwhile and may have hidden it."""
+    rules = []
+    if len(alerts):
+        alerts = alerts.drop_duplicates("alert_id", keep="last")
+        own = (alerts["animal_id"] == case.animal_id) | alerts["animal_id"].isna()
+        during = (alerts["raised"] <= case.until) & ~(alerts["closed"] < case.since)
+        rules = sorted(set(alerts["rule"][own & during & (alerts["herd_id"] == case.herd_id)]))
+    hours = (case.end - case.start) / pd.Timedelta(hours=1)
+    return (
+        f"Missed {case.problem}: {case.herd_id}, {hours:.0f} h from {case.since:%H:%M}, {case.size} {rules}"
+    )
+
+
 def report(name, run, first_seed):
     started_s = time.process_time()
     farms = [Simulation(replace(run.trial, seed=first_seed + each)) for each in range(run.seeds)]
-    ours = reduce(add, (score(alerts_of(farm, run), farm.truth, farm.animal_weeks) for farm in farms))
+    scores, misses = [], []
+    for farm in farms:
+        alerts = alerts_of(farm, run)
+        scores.append(score(alerts, farm.truth, farm.animal_weeks))
+        misses += [miss(case, alerts) for case in scores[-1].cases.itertuples() if not case.found]
+    ours = reduce(add, scores)
     print(f"\n== Simulated {name}, seeds {first_seed} to {first_seed + run.seeds - 1} ==\n{ours}")
     print("False incidents by rule:", ours.false_incidents["rules"].value_counts().to_dict())
-    for problem, missed in ours.cases[~ours.cases["found"]].groupby("problem"):
-        sizes = (
-            missed["herd_id"].fillna("").str.removeprefix("simulated-")
-            + " "
-            + missed["size"].str.split(" ").str[0]
-        )
-        print(f"Missed {problem}: {', '.join(sorted(sizes.fillna('')))}")
+    print(*sorted(misses), sep="\n")
     if len(down := ours.cases[ours.cases["problem"].isin(DOWN)]):
         herd = down["herd_id"].str.removeprefix("simulated-").str.rstrip("-12")
         print(down.assign(in_time=down["delay_h"] <= herd.map(FOUR_FIXES_H).fillna(6)).groupby(herd).agg(
             cases=("found", "size"), found=("found", "sum"), in_time=("in_time", "sum"),
             median_delay_h=("delay_h", "median"), max_delay_h=("delay_h", "max"),
         ).round(1))  # fmt: skip
+        late = down[~(down["delay_h"] <= herd.map(FOUR_FIXES_H).fillna(6))]
+        print(
+            "Hours at which the late ones began:", late["since"].dt.hour.groupby(herd).agg(sorted).to_dict()
+        )
         if run.trial.acceleration_hz:
             print(down.groupby(["problem", "rules"]).size().to_string())
         print(f"\nEarthRanger's rule on the same fixes\n{reduce(add, map(score_earthranger, farms))}")

@@ -23,8 +23,8 @@ from herdstream.streams.alerts.scene import Scene
 from herdstream.streams.alerts.story import Story, duration
 
 _SHOWN_H = 66
-# Single days, and paces from long steps, have a longer tail than the normal.
-SKEW = 1.15
+# Single days have a longer tail than the normal, and paces from long steps a longer one still.
+SKEW, COARSE_SKEW = 1.15, 1.3
 
 
 class Finding(NamedTuple):
@@ -132,9 +132,11 @@ class DropRule(BehaviourRule):
                 if len(some := np.flatnonzero(wrong.any(axis=0))):
                     size, chance = np.full((2, *wrong.shape), np.nan)
                     size[:, some], chance[:, some] = change(in_herd[:, some], days, self.false_chance)
-                    chance *= (SKEW if days == 1 else 1) * np.where(scale > 1, SKEW, 1)
+                    chance *= (SKEW if days == 1 else 1) * np.where(scale > 1, COARSE_SKEW, 1)
                     wrong &= -size >= np.maximum(least * scale, chance)
                     # One very bad day that is over is not three bad days.
                     wrong &= 1 - in_herd[..., :days].max(axis=-1) >= -size / 2
+                    # As a share of the earlier days' mean, which can be well over their median.
+                    size = size / np.maximum(in_herd[..., :days].mean(axis=-1) - size, 1e-9)
                 found.append(Finding(wrong, lingers, known, size, 24 * days, 24, measures[0], parts[0][1]))
         return found

@@ -36,7 +36,8 @@ def _alone_m(scene: Scene, group: int, first_slot: int, last_slot: int) -> Float
 
 def _kept_apart(animal: Ints, slot: Ints, apart: Bools) -> tuple[Bools, Ints]:
     """Whether it has been apart for the dwell, in one stretch or in several, and since when."""
-    time_us, look, before = instants_us(slot), np.arange(len(slot)), np.cumsum(apart) - apart
+    time_us, look = instants_us(slot), np.arange(len(slot))
+    before: Ints = np.cumsum(apart) - apart
     order = animal * (np.ptp(slot) + BROKEN_US // SLOT_US + 1) + slot
     earliest = np.maximum(np.searchsorted(order, order - BROKEN_US // SLOT_US), look - BROKEN_US // SLOT_US)
     in_parts = apart & (before - before[earliest] >= DWELL_US // SLOT_US)

@@ -1,7 +1,7 @@
 """What the alert rules cost, and how they score on simulated farms beside EarthRanger's immobility rule.
 
 python benchmarks/alerts.py                  # the cost, and one small dairy and reserve
-python benchmarks/alerts.py --full [NAME…]   # the trials of docs/alerts.md, about 6 minutes in all
+python benchmarks/alerts.py --full [NAME…]   # the trials of docs/alerts.md, about 5 minutes in all
 """
 
 import argparse

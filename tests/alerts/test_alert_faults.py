@@ -8,6 +8,7 @@ from herdstream.records import arrays
 from herdstream.records.checkpoint import dump_state, load_state
 from herdstream.records.roster import Animal, Deployment
 from herdstream.streams.alerts.watch import Watch
+from support.alert_cases import of_herd
 from support.watching import DEGREE_M, LAT, LON, Herd, Live, at, box, rows, site, watched
 
 FARM = {"zones": {"farm": box(-100, -100, 100, 100)}, "stay_inside": ["farm"]}
@@ -162,6 +163,15 @@ def test_moving_more_is_no_heat_if_grazing_accounts_for_it(grazing, rules):
     minutes[0, 150:168] *= grazing
     herd.add("hourly", windows=100.0, path_fixes=6.0, vedba_m_s2=vedba)
     herd.add("readings", grazing_min=minutes)
+    assert watched(herd.tables()).rule.tolist() == rules
+
+
+@pytest.mark.parametrize(("start_h", "rules"), [(10, []), (34, []), (58, ["drift"])])
+def test_drift_waits_until_an_ordinary_day_is_known(start_h, rules):
+    herd = Herd(days=3)
+    index = 0.6 * herd.during(start_h, start_h + 5)
+    columns = {"drift": index + 0.05, "drift_low": 0.6 * index, "drift_high": index + 0.2}
+    of_herd(herd, "correlation", herd.hours, aicc_margin=40.0, **columns)
     assert watched(herd.tables()).rule.tolist() == rules
 
 

@@ -29,7 +29,9 @@ class Drift(Rule):
             return None
         looks = scene.with_earlier(INDICES, rows, LOOKS, LOOK_BACK_US)
         time_us, (drift, low, high, margin) = ledger.time_us(looks), ledger.values[looks].T.astype(float)
-        limit = least + np.nan_to_num(herd_usual_peak(scene[PEAKS], time_us))
+        # The usual peak rests on a whole day only once there was one a day ago.
+        usual, before = (herd_usual_peak(scene[PEAKS], time_us - each) for each in (0, DAY_US))
+        limit = np.where(np.isnan(before), np.nan, least + usual)
         # It is a change only if an interval not long ago lay wholly under this one.
         earlier = np.maximum(np.arange(len(looks))[:, None] - np.arange(LOOKS - 2), 0)
         changed = (

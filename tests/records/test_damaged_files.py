@@ -68,7 +68,8 @@ def damage(content, edits):
     return re.sub(rb"\$([^*\n]+)\*00", lambda found: b"$%s*%02X" % (found[1], reduce(xor, found[1])), content)
 
 
-@pytest.mark.filterwarnings("error")
+# Sockets that other tests left can be collected while this one runs.
+@pytest.mark.filterwarnings("error", "ignore::ResourceWarning")
 @pytest.mark.parametrize("kind", SOUND)
 @settings(max_examples=60)
 @given(edits=EDITS)

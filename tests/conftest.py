@@ -41,3 +41,8 @@ def bucket(s3_variables, tmp_path, monkeypatch):
     for name, value in (s3_variables | {"HERDSTREAM_LOCAL": str(tmp_path / "local")}).items():
         monkeypatch.setenv(name, value)
     return f"s3://herds/{uuid.uuid4().hex}"
+
+
+def pytest_make_parametrize_id(val, argname):
+    """Packed files hold the time of their making, and every test process must collect the same names."""
+    return argname if isinstance(val, bytes) else None

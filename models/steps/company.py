@@ -151,21 +151,10 @@ def _fill_buckets(xy: Floats, cell_m: float, starts: Rows, rows: Rows) -> None:
 
 
 @kernel()
-def _first_from(rows: Rows, low: int, high: int, row: int) -> int:
+def _first_from(ordered: Rows | Ints, low: int, high: int, least: int) -> int:
     while low < high:
         middle = (low + high) // 2
-        if rows[middle] < row:
-            low = middle + 1
-        else:
-            high = middle
-    return low
-
-
-@kernel()
-def _first_at(time_us: Ints, low: int, high: int, at_us: int) -> int:
-    while low < high:
-        middle = (low + high) // 2
-        if time_us[middle] < at_us:
+        if ordered[middle] < least:
             low = middle + 1
         else:
             high = middle
@@ -200,12 +189,14 @@ def _count_visitors(
                 # Adding widens them, so that the searches are compiled for one type.
                 place, end = starts[bucket] + 0, starts[bucket + 1] + 0
                 while place < end and found[step, option] < most:
-                    animal = _first_at(offsets, offsets[0], animals, rows[place] + 1) - 1
+                    animal = _first_from(offsets, offsets[0], animals, rows[place] + 1) - 1
                     if animal != focal[step] and counted[animal] != point:
                         if spans[animal, 0] != step:
-                            first = _first_at(time_us, offsets[animal], offsets[animal + 1], since_us[step])
+                            first = _first_from(time_us, offsets[animal], offsets[animal + 1], since_us[step])
                             spans[animal, 0], spans[animal, 1] = step, first
-                            spans[animal, 2] = _first_at(time_us, first, offsets[animal + 1], before_us[step])
+                            spans[animal, 2] = _first_from(
+                                time_us, first, offsets[animal + 1], before_us[step]
+                            )
                         place = _first_from(rows, place, end, spans[animal, 1])
                         while place < end and rows[place] < spans[animal, 2]:
                             if (xy[rows[place], 0] - x) ** 2 + (xy[rows[place], 1] - y) ** 2 <= radius_m**2:

@@ -13,7 +13,7 @@ $(READY): requirements.lock pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --requirement requirements.lock
 	$(BIN)/python -m pip install --quiet --no-deps --no-build-isolation --editable .
-	$(BIN)/python -c "from herdstream.streams.warm_up import warm_up; warm_up()"
+	$(BIN)/python -c "from herdstream.streams.engine.warm_up import warm_up; warm_up()"
 	touch $@
 
 demo: $(READY)

@@ -3,8 +3,8 @@
 from typing import TYPE_CHECKING, Unpack
 
 from herdstream.arguments import Folder, Table, Tables, sources_of
-from herdstream.records.read_options import Reading, read_options
-from herdstream.records.store import DEFAULT_DIRECTORY
+from herdstream.records.reading.options import Reading, read_options
+from herdstream.records.storage.store import DEFAULT_DIRECTORY
 from herdstream.streams.progress import OnProgress, no_progress
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ def fit_activity(
     are not given, and the hyperparameters, inside each fold.
     """
     from herdstream.offline.activity import job
-    from herdstream.streams.cores import Cores
+    from herdstream.streams.history.cores import Cores
 
     return job.fit_activity(
         sources_of(tables),

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 if TYPE_CHECKING:
     import pandas as pd
 
-    from herdstream.streams.importing import Source
+    from herdstream.streams.history.importing import Source
 
 Folder: TypeAlias = Path | str
 Table: TypeAlias = "Path | str | pd.DataFrame"

@@ -4,7 +4,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from herdstream.records.store import DEFAULT_DIRECTORY, Store
+from herdstream.records.storage.store import DEFAULT_DIRECTORY, Store
 from herdstream.streams.progress import OnProgress, no_progress
 
 if TYPE_CHECKING:
@@ -27,9 +27,9 @@ def backtest(
     or with no `site`, the run is set against the alerts that were really raised. Nothing is written or sent.
     """
     from herdstream.offline import backtesting
-    from herdstream.records.site import load_site
-    from herdstream.records.snapshot import Snapshot
-    from herdstream.streams.exporting import span_between
+    from herdstream.records.site.settings import load_site
+    from herdstream.records.storage.snapshot import Snapshot
+    from herdstream.streams.export.tables import span_between
 
     changed, span = load_site(Path(site) if site else None).roster, span_between(start, end)
     herds = [herd] if isinstance(herd, str) else herd or []

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, overload
 
 from herdstream.records.errors import InputError
-from herdstream.records.store import DEFAULT_DIRECTORY, Store
+from herdstream.records.storage.store import DEFAULT_DIRECTORY, Store
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -60,9 +60,9 @@ def export(
     """
     import pyarrow as pa
 
-    from herdstream.records.snapshot import Snapshot
-    from herdstream.streams.export_formats import choose_writer, write_file
-    from herdstream.streams.exporting import Selection, exported, span_between
+    from herdstream.records.storage.snapshot import Snapshot
+    from herdstream.streams.export.formats import choose_writer, write_file
+    from herdstream.streams.export.tables import Selection, exported, span_between
 
     if format is not None and out is None:
         raise InputError("format is that of a file: give out too")

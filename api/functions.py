@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from herdstream.arguments import Folder, Table, Tables, sources_of
 from herdstream.records.errors import InputError
-from herdstream.records.read_options import Reading, read_options
-from herdstream.records.store import DEFAULT_DIRECTORY, Store
+from herdstream.records.reading.options import Reading, read_options
+from herdstream.records.storage.store import DEFAULT_DIRECTORY, Store
 from herdstream.streams.credentials import check_no_login, hide_secrets_in_logs, read_secret
 from herdstream.streams.progress import OnProgress, RowProgress, no_progress
 
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 def _service_store(data: Folder, broker: str | None) -> Store:
     """The data directory of a service or worker, once the settings that hold secrets have been checked."""
-    from herdstream.streams.kafka_security import check_broker
+    from herdstream.streams.log.kafka_security import check_broker
 
     hide_secrets_in_logs()
     if "://" in str(data):
@@ -43,8 +43,8 @@ def process(
     With `replace`, they take the place of what the same files gave before, as when an option was wrong.
     Returns, by herd, how many rows each table of results got and how many observations got each flag.
     """
-    from herdstream.streams.cores import Cores
-    from herdstream.streams.processing import process_sources
+    from herdstream.streams.history.cores import Cores
+    from herdstream.streams.history.processing import process_sources
 
     return process_sources(
         Store(data),
@@ -73,9 +73,9 @@ def recompute(
     Each hour keeps its activity model, unless `reclassify` gives it the active one. Times with no zone are UTC.
     With a `site` and nothing else, just what its changes touch is recomputed.
     """
-    from herdstream.records.snapshot import ALL_TIME, Span
-    from herdstream.streams.cores import Cores
-    from herdstream.streams.processing import apply_roster, recompute_archive
+    from herdstream.records.storage.snapshot import ALL_TIME, Span
+    from herdstream.streams.history.cores import Cores
+    from herdstream.streams.history.processing import apply_roster, recompute_archive
 
     def microseconds(time: datetime | None, default: int) -> int:
         return default if time is None else round(time.replace(tzinfo=time.tzinfo or UTC).timestamp() * 1e6)
@@ -114,9 +114,9 @@ def send(
     `speed` is a multiple of real time; without it they go as fast as they are taken. For a service, this
     returns once the results can be exported.
     """
-    from herdstream.streams.importing import staged
-    from herdstream.streams.kafka_security import check_broker
-    from herdstream.streams.player import HttpTarget, connect, play
+    from herdstream.streams.history.importing import staged
+    from herdstream.streams.intake.player import HttpTarget, connect, play
+    from herdstream.streams.log.kafka_security import check_broker
 
     if speed is not None and not 0 < speed < 1e12:
         raise InputError(f"the speed must be above zero, not {speed}")
@@ -158,6 +158,6 @@ def serve(
 
 def worker(broker: str, data: Folder = DEFAULT_DIRECTORY, *, until_stdin_closes: bool = False) -> None:
     """Run one Faust worker until it is interrupted."""
-    from herdstream.streams.worker import run_worker
+    from herdstream.streams.log.worker import run_worker
 
     run_worker(_service_store(data, broker), broker, until_stdin_closes=until_stdin_closes)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from herdstream.records.errors import InputError
-from herdstream.records.site import load_site
+from herdstream.records.site.settings import load_site
 
 
 def notify(site: Path | str, to: str | Iterable[str] | None = None) -> dict[str, str | None]:
@@ -16,7 +16,7 @@ def notify(site: Path | str, to: str | Iterable[str] | None = None) -> dict[str,
 
     from herdstream.streams.incidents.channels.failure import NotDelivered
     from herdstream.streams.incidents.sending import send, trial_message
-    from herdstream.streams.log import now_us
+    from herdstream.streams.log.interface import now_us
 
     settings = load_site(Path(site))
     recipients = settings.notify.recipients

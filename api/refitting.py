@@ -3,8 +3,8 @@
 import time
 from pathlib import Path
 
-from herdstream.records.site import load_site
-from herdstream.records.store import DEFAULT_DIRECTORY, Store
+from herdstream.records.site.settings import load_site
+from herdstream.records.storage.store import DEFAULT_DIRECTORY, Store
 
 
 def refit(
@@ -15,7 +15,7 @@ def refit(
     Returns, by kind, the version that each of those jobs made, or None if it failed.
     """
     from herdstream.offline import refitting
-    from herdstream.streams.staleness import check_active_models
+    from herdstream.streams.live.staleness import check_active_models
 
     settings, store = load_site(Path(site) if site else None), Store(data, create=False)
     refitting.announce(settings)

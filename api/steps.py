@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
 from herdstream.arguments import Folder, Tables, sources_of
-from herdstream.records.read_options import Reading, read_options
-from herdstream.records.store import DEFAULT_DIRECTORY
+from herdstream.records.reading.options import Reading, read_options
+from herdstream.records.storage.store import DEFAULT_DIRECTORY
 from herdstream.streams.progress import OnProgress, no_progress
 
 if TYPE_CHECKING:

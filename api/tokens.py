@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from herdstream.records.store import DEFAULT_DIRECTORY, Store
-from herdstream.streams.grants import Grant, Role
-from herdstream.streams.tokens import Tokens
+from herdstream.records.storage.store import DEFAULT_DIRECTORY, Store
+from herdstream.streams.web.grants import Grant, Role
+from herdstream.streams.web.tokens import Tokens
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from herdstream.arguments import Folder
-from herdstream.records.store import DEFAULT_DIRECTORY, Store
+from herdstream.records.storage.store import DEFAULT_DIRECTORY, Store
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -13,8 +13,8 @@ def list_models(data: Folder = DEFAULT_DIRECTORY) -> "pd.DataFrame":
     """Every version, by kind and newest first. The active ones are checked for drift."""
     import pandas as pd
 
-    from herdstream.streams.model_listing import ListedVersion, list_versions
-    from herdstream.streams.staleness import check_active_models
+    from herdstream.streams.live.listing import ListedVersion, list_versions
+    from herdstream.streams.live.staleness import check_active_models
 
     store = Store(data, create=False)
     check_active_models(store)
@@ -33,7 +33,7 @@ def rollback_model(kind: str | None = None, data: Folder = DEFAULT_DIRECTORY) ->
 
     The kind may be left out while only one has an active version.
     """
-    from herdstream.records.registry import Registry
+    from herdstream.records.storage.registry import Registry
     from herdstream.streams.live.loading import roll_back
 
     return roll_back(Registry(Store(data, create=False)), kind)

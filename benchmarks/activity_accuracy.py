@@ -15,10 +15,10 @@ from threadpoolctl import threadpool_limits
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
 import herdstream
+from herdstream.models.acceleration.resampling import WINDOW_US
+from herdstream.models.activity.inputs import GRAVITY, MOTION, window_inputs
+from herdstream.models.activity.stages import LEARNERS
 from herdstream.models.activity_features import FEATURE_NAMES, LONGEST_SPAN, Context
-from herdstream.models.activity_inputs import GRAVITY, MOTION, window_inputs
-from herdstream.models.activity_stages import LEARNERS
-from herdstream.models.resampling import WINDOW_US
 from herdstream.offline.activity.cases import Cases
 from herdstream.offline.activity.labelled import labelled_windows
 from herdstream.offline.activity.search import SPANS, described

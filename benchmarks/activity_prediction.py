@@ -14,9 +14,9 @@ from threadpoolctl import threadpool_limits
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
-from herdstream.models.activity_examples import spread, varied, whitening, window_shares
-from herdstream.models.activity_fitting import DEFAULTS
-from herdstream.models.activity_inputs import MOTION, log_amplitudes
+from herdstream.models.activity.examples import spread, varied, whitening, window_shares
+from herdstream.models.activity.fitting import DEFAULTS
+from herdstream.models.activity.inputs import MOTION, log_amplitudes
 from herdstream.models.forest import Forest
 from herdstream.models.rbf import Svm
 from herdstream.offline.activity.labelled import labelled_windows

@@ -22,13 +22,13 @@ from earthranger import DOWN, score_earthranger
 from herdstream.models.units import DAY_US, END_US, HOUR_US, SECOND_US
 from herdstream.offline.problems import Simulation, Trial, score, write_site
 from herdstream.records import arrays
-from herdstream.records.checkpoint import dump_state
 from herdstream.records.identity import Resolver
 from herdstream.records.observations import TIME
-from herdstream.records.site import load_site
-from herdstream.streams.activity_model import LABEL_FREE
+from herdstream.records.site.settings import load_site
+from herdstream.records.storage.checkpoint import dump_state
 from herdstream.streams.alerts.watch import Watch
-from herdstream.streams.engine import HerdEngine
+from herdstream.streams.engine.activity_model import LABEL_FREE
+from herdstream.streams.engine.herd import HerdEngine
 from herdstream.streams.live.loading import NO_MODELS
 
 

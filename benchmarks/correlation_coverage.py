@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
-from herdstream.models.rolling_correlation import RollingCorrelation
+from herdstream.models.correlation.rolling import RollingCorrelation
 from support.correlated_herd import Herd, measure_coverage
 
 

@@ -11,10 +11,10 @@ from pathlib import Path
 import numpy as np
 
 import herdstream
-from herdstream.models.correlation import compute_indices, fit_models
-from herdstream.models.correlation_sums import compute_track_terms, sum_terms
-from herdstream.models.partition import partition_greedily, partition_optimally
-from herdstream.models.rolling_correlation import RollingCorrelation
+from herdstream.models.correlation.indices import compute_indices, fit_models
+from herdstream.models.correlation.partition import partition_greedily, partition_optimally
+from herdstream.models.correlation.rolling import RollingCorrelation
+from herdstream.models.correlation.sums import compute_track_terms, sum_terms
 from herdstream.offline.correlation.analysis import analyse
 from herdstream.offline.correlation.settings import Settings
 

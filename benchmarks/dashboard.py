@@ -21,15 +21,15 @@ import herdstream
 from herdstream.models.units import DAY_US, HOUR_US
 from herdstream.offline.problems import Simulation, Trial, write_trial
 from herdstream.records import arrays
-from herdstream.records.commits import FORMAT, Collar, Commit
-from herdstream.records.draft import Draft
 from herdstream.records.observations import TIME
 from herdstream.records.results import result
-from herdstream.records.snapshot import Snapshot, Span
-from herdstream.records.store import Store
+from herdstream.records.storage.commits import FORMAT, Collar, Commit
+from herdstream.records.storage.draft import Draft
+from herdstream.records.storage.snapshot import Snapshot, Span
+from herdstream.records.storage.store import Store
 from herdstream.streams.dashboard.routes import READ_AHEAD_AFTER_S
 from herdstream.streams.dashboard.stored import COLUMNS, SHARE
-from herdstream.streams.gate import COOKIE
+from herdstream.streams.web.gate import COOKIE
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 from support.browser import chromium, visit
@@ -157,7 +157,7 @@ def measure(data):
 def time_demo(folder):
     """As after `make install`, which compiles the engine's kernels but not the simulator's or all the rules'."""
     environment = os.environ | {"NUMBA_CACHE_DIR": str(folder)}
-    compiling = "from herdstream.streams.warm_up import warm_up; warm_up()"
+    compiling = "from herdstream.streams.engine.warm_up import warm_up; warm_up()"
     subprocess.run([sys.executable, "-c", compiling], env=environment, check=True)
     started_s = time.perf_counter()
     with subprocess.Popen([*COMMAND, "demo"], env=environment, stdout=subprocess.PIPE, text=True) as demo:

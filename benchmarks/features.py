@@ -7,10 +7,10 @@ from functools import partial
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from herdstream.models.acceleration_features import write_paper_features
+from herdstream.models.acceleration.features import write_paper_features
+from herdstream.models.activity.fitting import fit_classifier
+from herdstream.models.activity.inputs import window_inputs
 from herdstream.models.activity_features import Context, window_features
-from herdstream.models.activity_fitting import fit_classifier
-from herdstream.models.activity_inputs import window_inputs
 
 PHASE = np.outer(np.arange(96), np.arange(1, 49)) * 2 * np.pi / 96
 COSINES, SINES = np.cos(PHASE).astype(np.float32), np.sin(PHASE).astype(np.float32)

@@ -6,9 +6,9 @@ import timeit
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from herdstream.models.group_measures import group_measures, headings
-from herdstream.models.neighbour_features import neighbour_features
-from herdstream.models.path_features import path_features
+from herdstream.models.positions.group_measures import group_measures, headings
+from herdstream.models.positions.neighbour_features import neighbour_features
+from herdstream.models.positions.path_features import path_features
 
 
 def report(case, animals, function, *arguments):

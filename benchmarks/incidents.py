@@ -9,14 +9,14 @@ import time
 from collections.abc import Callable
 
 from herdstream.models.units import DAY_US, HOUR_US, MINUTE_US
-from herdstream.records.site import Site
-from herdstream.records.store import Store
-from herdstream.streams.grants import Grant
+from herdstream.records.site.settings import Site
+from herdstream.records.storage.store import Store
 from herdstream.streams.incidents.alert import Alert
 from herdstream.streams.incidents.grouping import group
 from herdstream.streams.incidents.inbox import Inbox, Wanted
 from herdstream.streams.incidents.ledger import Ledger
-from herdstream.streams.log import now_us
+from herdstream.streams.log.interface import now_us
+from herdstream.streams.web.grants import Grant
 
 EVIDENCE = json.dumps({"title": "Speed", "series": [{"time": list(range(100)), "value": [0.25] * 100}]})
 

@@ -26,9 +26,9 @@ from herdstream.offline.jsmm.habitats import read_cells
 from herdstream.offline.jsmm.track_study import track_study
 from herdstream.offline.jsmm.tracks import of_cell_tracks
 from herdstream.records.habitat.plane import reproject
-from herdstream.records.read_options import ReadOptions
-from herdstream.records.registry import Registry
-from herdstream.records.store import Store
+from herdstream.records.reading.options import ReadOptions
+from herdstream.records.storage.registry import Registry
+from herdstream.records.storage.store import Store
 from herdstream.streams.live.following import Fixes
 from herdstream.streams.live.jsmm import load
 from support import SHARED_DATA, species

@@ -19,7 +19,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
-from herdstream.records.json_text import MAX_BODY_BYTES, MAX_ROWS, MAX_VALUES
+from herdstream.records.reading.json_text import MAX_BODY_BYTES, MAX_ROWS, MAX_VALUES
 from support.kafka_broker import kafka_broker
 from support.mosquitto import mosquitto
 from support.service import TOKEN, eventually, running

@@ -19,15 +19,15 @@ import herdstream
 from herdstream.models.units import DAY_US, HOUR_US, SECOND_US
 from herdstream.offline.simulator import Scenario, simulate_chunks
 from herdstream.records import arrays, messages
-from herdstream.records.collars import Census
 from herdstream.records.results import archived
-from herdstream.records.site import Retention
-from herdstream.records.snapshot import Snapshot
-from herdstream.records.store import Store
-from herdstream.streams.backlog import Backlog
-from herdstream.streams.partition import Partition
+from herdstream.records.site.settings import Retention
+from herdstream.records.storage.collars import Census
+from herdstream.records.storage.snapshot import Snapshot
+from herdstream.records.storage.store import Store
+from herdstream.streams.history.backlog import Backlog
+from herdstream.streams.history.reviser import Tidier, catch_up
+from herdstream.streams.log.partition import Partition
 from herdstream.streams.progress import no_progress
-from herdstream.streams.reviser import Tidier, catch_up
 
 AWAY_HOURS = (2, 3)
 SHOWN_DAYS = (1, 2, 5, 10, 15, 20, 25)

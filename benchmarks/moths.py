@@ -22,7 +22,7 @@ from herdstream.models.diffusion.likelihood import SCHEMES
 from herdstream.offline.jsmm.captures.histories import read_histories
 from herdstream.offline.jsmm.captures.landscape import read_landscape
 from herdstream.offline.jsmm.captures.settings import CaptureSettings
-from herdstream.records.read_options import ReadOptions
+from herdstream.records.reading.options import ReadOptions
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support import SHARED_DATA

@@ -4,8 +4,8 @@ import time
 
 from recovery import main
 
-from herdstream.records.registry import Registry
-from herdstream.records.store import Store
+from herdstream.records.storage.registry import Registry
+from herdstream.records.storage.store import Store
 from support.service import eventually, run
 
 ROUNDS = 3

@@ -19,8 +19,8 @@ import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 import pyarrow.parquet as pq
 
-from herdstream.records.json_rows import read_rows
-from herdstream.records.reading import Reader, ReadOptions
+from herdstream.records.reading.files import Reader, ReadOptions
+from herdstream.records.reading.json_rows import read_rows
 
 
 def make_fixes(rows: int) -> pa.Table:

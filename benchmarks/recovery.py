@@ -22,25 +22,25 @@ import msgspec
 from kafka.partitioner import murmur2
 from stream import train
 
-from herdstream.models.resampling import WINDOW_US
+from herdstream.models.acceleration.resampling import WINDOW_US
 from herdstream.models.units import MINUTE_US, SECOND_US
 from herdstream.offline.simulator import Scenario, simulate_chunks
 from herdstream.records import arrays, messages
-from herdstream.records.checkpoint import dump_state
-from herdstream.records.collars import Census
-from herdstream.records.commits import FORMAT, Commit
-from herdstream.records.draft import Draft
-from herdstream.records.registry import Registry
-from herdstream.records.store import Store
-from herdstream.streams.checkpoints import Checkpoints
-from herdstream.streams.commit_schedule import USUAL_INTERVAL_S
-from herdstream.streams.engine import HerdEngine
-from herdstream.streams.ingest import TICK_INTERVAL_S
-from herdstream.streams.kafka_log import KafkaLog
+from herdstream.records.storage.checkpoint import dump_state
+from herdstream.records.storage.collars import Census
+from herdstream.records.storage.commits import FORMAT, Commit
+from herdstream.records.storage.draft import Draft
+from herdstream.records.storage.registry import Registry
+from herdstream.records.storage.store import Store
+from herdstream.streams.engine.herd import HerdEngine
+from herdstream.streams.engine.marks import look_back_us
+from herdstream.streams.intake.ingest import TICK_INTERVAL_S
 from herdstream.streams.live.loading import load_model
-from herdstream.streams.log import now_us
-from herdstream.streams.marks import look_back_us
-from herdstream.streams.partition import PartitionState
+from herdstream.streams.log.checkpoints import Checkpoints
+from herdstream.streams.log.commit_schedule import USUAL_INTERVAL_S
+from herdstream.streams.log.interface import now_us
+from herdstream.streams.log.kafka_log import KafkaLog
+from herdstream.streams.log.partition import PartitionState
 from herdstream.streams.service import RESTART_DELAY_S
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))

@@ -16,8 +16,8 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
 from herdstream.models.steps.clogit import fit_clogit
 from herdstream.models.steps.likelihood import Strata
-from herdstream.records.registry import Registry
-from herdstream.records.store import Store
+from herdstream.records.storage.registry import Registry
+from herdstream.records.storage.store import Store
 from herdstream.streams.live.following import Fixes
 from herdstream.streams.live.steps import load
 from support import troop

@@ -22,10 +22,10 @@ import herdstream
 from herdstream.offline.simulator import Scenario, simulate_chunks
 from herdstream.records import arrays, messages
 from herdstream.records.observations import TIME
-from herdstream.records.snapshot import Snapshot
-from herdstream.records.store import Store
-from herdstream.streams.ingest import TICK_INTERVAL_S
-from herdstream.streams.kafka_log import KafkaLog
+from herdstream.records.storage.snapshot import Snapshot
+from herdstream.records.storage.store import Store
+from herdstream.streams.intake.ingest import TICK_INTERVAL_S
+from herdstream.streams.log.kafka_log import KafkaLog
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support.kafka_broker import kafka_broker

@@ -10,7 +10,7 @@ from herdstream import activity
 from herdstream.cli.console import progress_bars
 from herdstream.cli.options import DATA, Data, Jobs, Json, Out, Publish, Scheduler, Seed
 from herdstream.cli.reading_options import reads_tables
-from herdstream.records.read_options import Reading
+from herdstream.records.reading.options import Reading
 
 
 @reads_tables

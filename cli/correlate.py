@@ -10,7 +10,7 @@ from herdstream.cli.console import progress_bars, start_logging
 from herdstream.cli.options import DATA, Data, Json, Out, Seed
 from herdstream.cli.reading_options import reads_tables
 from herdstream.correlating import correlate
-from herdstream.records.read_options import Reading
+from herdstream.records.reading.options import Reading
 
 INDICES = ("drift", "diffusion", "total")
 

@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 from herdstream.cli.options import DATA, Data
-from herdstream.records.store import Store
+from herdstream.records.storage.store import Store
 
 
 def export(
@@ -33,9 +33,9 @@ def export(
     ] = None,
 ) -> None:
     """Write a table of results, by default as CSV on standard output."""
-    from herdstream.records.snapshot import Snapshot
-    from herdstream.streams.export_formats import choose_writer, write_file
-    from herdstream.streams.exporting import Selection, exported, span_between
+    from herdstream.records.storage.snapshot import Snapshot
+    from herdstream.streams.export.formats import choose_writer, write_file
+    from herdstream.streams.export.tables import Selection, exported, span_between
 
     writer = choose_writer(table, format_name, out)
     selection = Selection(herd or (), animal or (), span_between(start, end))

@@ -33,7 +33,7 @@ from herdstream.cli.options import DATA, Data, Files, Jobs, Json, OneHerd, Sched
 from herdstream.cli.reading_options import reads_tables
 from herdstream.cli.refit import refit
 from herdstream.records.errors import HerdstreamError
-from herdstream.records.read_options import Reading
+from herdstream.records.reading.options import Reading
 from herdstream.streams.credentials import without_secrets
 
 app = typer.Typer(

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from herdstream.records.store import DEFAULT_DIRECTORY
+from herdstream.records.storage.store import DEFAULT_DIRECTORY
 
 DATA = DEFAULT_DIRECTORY
 

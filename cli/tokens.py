@@ -7,7 +7,7 @@ from typer import Argument, Option, Typer
 
 from herdstream import tokens
 from herdstream.cli.options import DATA, Data, Json
-from herdstream.streams.grants import Role
+from herdstream.streams.web.grants import Role
 
 app = Typer(help="Create, list and revoke access tokens, also while the service runs.", no_args_is_help=True)
 

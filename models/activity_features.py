@@ -4,8 +4,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from herdstream.models import acceleration_features, orientation_free
-from herdstream.models.acceleration_features import WINDOW_SAMPLES
+from herdstream.models.acceleration import features as acceleration_features
+from herdstream.models.acceleration import orientation_free
+from herdstream.models.acceleration.features import WINDOW_SAMPLES
 from herdstream.models.kernel import Bools, Floats32, Ints, kernel
 
 FEATURE_NAMES = (*acceleration_features.NAMES, *orientation_free.NAMES)

@@ -12,11 +12,11 @@ from herdstream.records.errors import InputError
 from herdstream.records.identity import Resolver
 from herdstream.records.observations import NO_HERD, TIME
 from herdstream.records.roster import Roster
-from herdstream.records.snapshot import Snapshot, Span
+from herdstream.records.storage.snapshot import Snapshot, Span
 from herdstream.streams.alerts.watch import LOOK_BACK_US
+from herdstream.streams.engine.online import over_history
 from herdstream.streams.incidents.alert import Alert, alerts_of
 from herdstream.streams.incidents.grouping import group
-from herdstream.streams.online import over_history
 from herdstream.streams.progress import OnProgress
 
 COLUMNS = ("change", "rule", "herd_id", "animal_id", "opened", "closed", "message", "problem", "severity")

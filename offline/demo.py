@@ -16,14 +16,14 @@ from herdstream.models.units import SECOND_US
 from herdstream.offline.problems import Delivery, Placed, Simulation, Trial, write_site
 from herdstream.records import arrays, messages
 from herdstream.records.errors import HerdstreamError
-from herdstream.records.read_options import read_options
-from herdstream.records.store import Store
-from herdstream.streams.grants import Grant
-from herdstream.streams.ingest import Ingest
-from herdstream.streams.log import now_us
+from herdstream.records.reading.options import read_options
+from herdstream.records.storage.store import Store
+from herdstream.streams.intake.ingest import Ingest
+from herdstream.streams.log.interface import now_us
 from herdstream.streams.progress import OnProgress
 from herdstream.streams.service import running_service
-from herdstream.streams.tokens import Tokens
+from herdstream.streams.web.grants import Grant
+from herdstream.streams.web.tokens import Tokens
 
 # The herd gets up to graze soon after this, and is fetched for milking three hours later.
 LIVE_FROM = datetime(2024, 6, 10, 11, 40, tzinfo=UTC)

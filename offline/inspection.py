@@ -13,10 +13,10 @@ from herdstream.models.flags import EARLIEST_US
 from herdstream.models.units import END_US
 from herdstream.offline.replaying import replay_archive
 from herdstream.records import arrays
-from herdstream.records.reading import ReadOptions
-from herdstream.records.snapshot import Snapshot
-from herdstream.streams.importing import Source, staged
-from herdstream.streams.output import Output
+from herdstream.records.reading.files import ReadOptions
+from herdstream.records.storage.snapshot import Snapshot
+from herdstream.streams.engine.output import Output
+from herdstream.streams.history.importing import Source, staged
 from herdstream.streams.progress import OnProgress
 
 _NO_POSITION = pa.array([FLAG_NAMES[flag] for flag in (*NOT_REAL, Flag.MARKED_INVALID, Flag.WEEK_ROLLOVER)])

@@ -7,15 +7,15 @@ from typing import NoReturn
 import msgspec
 
 from herdstream.offline.jobs.publishing import Refused, job_of
-from herdstream.records.commits import FORMAT
 from herdstream.records.errors import HerdstreamError
-from herdstream.records.registry import Registry
-from herdstream.records.site import Site
-from herdstream.records.site_refit import RefitJob
-from herdstream.records.site_sources import duration_s
-from herdstream.records.store import Store
+from herdstream.records.site.refit import RefitJob
+from herdstream.records.site.settings import Site
+from herdstream.records.site.sources import duration_s
+from herdstream.records.storage.commits import FORMAT
+from herdstream.records.storage.registry import Registry
+from herdstream.records.storage.store import Store
+from herdstream.streams.live.staleness import DriftWatch, stored_health
 from herdstream.streams.site_watch import SiteWatch
-from herdstream.streams.staleness import DriftWatch, stored_health
 
 log = logging.getLogger(__name__)
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from herdstream.records.snapshot import Snapshot
-from herdstream.streams.output import Output
+from herdstream.records.storage.snapshot import Snapshot
+from herdstream.streams.engine.output import Output
+from herdstream.streams.history.replay import replay
 from herdstream.streams.progress import OnProgress, RowProgress
-from herdstream.streams.replay import replay
 
 
 def replay_archive(

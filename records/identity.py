@@ -11,7 +11,6 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from herdstream.records import arrays
-from herdstream.records.commits import Collar
 from herdstream.records.observations import DEFAULT_HERD, Observations
 from herdstream.records.roster import (
     OPEN_END_US,
@@ -23,6 +22,7 @@ from herdstream.records.roster import (
     device_key,
 )
 from herdstream.records.species import Traits, plain_species, usual_traits
+from herdstream.records.storage.commits import Collar
 
 Ints = NDArray[np.int64]
 

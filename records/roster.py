@@ -11,7 +11,7 @@ from typing import Any
 
 import msgspec
 
-from herdstream.records.site_alerts import Alerts
+from herdstream.records.site.alerts import Alerts
 from herdstream.records.species import Traits
 
 OPEN_START_US, OPEN_END_US = -(2**63), 2**63 - 1

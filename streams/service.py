@@ -13,17 +13,17 @@ from typing import NamedTuple
 import uvicorn
 
 from herdstream.records.errors import HerdstreamError
-from herdstream.records.reading import ReadOptions
-from herdstream.records.store import Store
-from herdstream.streams.embedded import EmbeddedLog
-from herdstream.streams.feeds import running_feeds
-from herdstream.streams.fetching import running_fetchers
+from herdstream.records.reading.files import ReadOptions
+from herdstream.records.storage.store import Store
+from herdstream.streams.engine.warm_up import warm_up
+from herdstream.streams.fetching.schedule import running_fetchers
 from herdstream.streams.incidents.desk import Desk, open_records
-from herdstream.streams.ingest import Ingest
-from herdstream.streams.log import Log
-from herdstream.streams.tokens import ServiceTokens
-from herdstream.streams.warm_up import warm_up
-from herdstream.streams.web import create_app
+from herdstream.streams.intake.feeds import running_feeds
+from herdstream.streams.intake.ingest import Ingest
+from herdstream.streams.log.embedded import EmbeddedLog
+from herdstream.streams.log.interface import Log
+from herdstream.streams.web.app import create_app
+from herdstream.streams.web.tokens import ServiceTokens
 
 log = logging.getLogger(__name__)
 
@@ -101,7 +101,7 @@ def running_service(
         open_records(store)
         target: Log
         if broker:
-            from herdstream.streams.kafka_log import KafkaLog
+            from herdstream.streams.log.kafka_log import KafkaLog
 
             target = running.enter_context(closing(KafkaLog(broker, store.id)))
             for _ in range(workers):

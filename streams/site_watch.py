@@ -5,7 +5,7 @@ import logging
 from pathlib import Path
 
 from herdstream.records.errors import InputError
-from herdstream.records.site import Site, load_site
+from herdstream.records.site.settings import Site, load_site
 
 log = logging.getLogger(__name__)
 

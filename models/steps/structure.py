@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial.distance import pdist
 
-from herdstream.models.alignment import positions_at
-from herdstream.models.group_measures import GroupMeasures, group_measures, headings
 from herdstream.models.kernel import Floats, Ints
+from herdstream.models.positions.alignment import positions_at
+from herdstream.models.positions.group_measures import GroupMeasures, group_measures, headings
 from herdstream.models.steps.importance import evidence_from, feature_sets
 from herdstream.models.steps.paths import StepRule, Tracks
 from herdstream.models.units import MINUTE_US, SECOND_US

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from herdstream.models.activity import Classifier
-from herdstream.models.activity_fitting import Fit, Settings, fit_classifier
-from herdstream.models.activity_inputs import FIX_INTERVAL
+from herdstream.models.activity.classifier import Classifier
+from herdstream.models.activity.fitting import Fit, Settings, fit_classifier
+from herdstream.models.activity.inputs import FIX_INTERVAL
 from herdstream.models.kernel import Bools, Floats, Floats32, Ints
 from herdstream.records.errors import InputError
 

@@ -3,10 +3,10 @@
 import numpy as np
 import pyarrow as pa
 
-from herdstream.models.resampling import GAP_US, WINDOW_US
+from herdstream.models.acceleration.resampling import GAP_US, WINDOW_US
 from herdstream.models.units import SECOND_US
 from herdstream.records import arrays
-from herdstream.records.snapshot import ALL_TIME, Snapshot
+from herdstream.records.storage.snapshot import ALL_TIME, Snapshot
 
 # Gravity alone gives 9.8.
 _PLAUSIBLE_M_S2 = (4, 30)

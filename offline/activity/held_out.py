@@ -9,7 +9,7 @@ from herdstream.offline.activity.cases import Cases
 from herdstream.offline.activity.sample import LabelledWindows, class_keys
 from herdstream.offline.activity.training import Trained
 from herdstream.offline.jobs.publishing import case_ids
-from herdstream.records.registry import Arrays, Version
+from herdstream.records.storage.registry import Arrays, Version
 from herdstream.streams.live.activity import load
 
 # Windows that a version keeps, so that another can be scored beside it.

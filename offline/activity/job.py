@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from herdstream.models.activity.inputs import FIX_INTERVAL
+from herdstream.models.activity.stages import LEARNERS
 from herdstream.models.activity_features import LONGEST_SPAN
-from herdstream.models.activity_inputs import FIX_INTERVAL
-from herdstream.models.activity_stages import LEARNERS
 from herdstream.models.units import END_US, HOUR_US
 from herdstream.offline.activity.cases import Cases
 from herdstream.offline.activity.diagnosis import signal_fault
@@ -28,17 +28,17 @@ from herdstream.offline.jobs.inputs import Inputs, Source, job_inputs
 from herdstream.offline.jobs.settings import from_site
 from herdstream.records.checks import check_timezone
 from herdstream.records.errors import HerdstreamError, InputError
-from herdstream.records.fingerprints import content_hash
-from herdstream.records.labels import read_labels
-from herdstream.records.observation_sheet import Bout, read_sheet
 from herdstream.records.observations import SIMULATED_PREFIX
-from herdstream.records.read_options import ReadOptions
-from herdstream.records.registry import Registry
-from herdstream.records.side_tables import Table
-from herdstream.records.site import Site
-from herdstream.records.store import Store
-from herdstream.streams import importing
-from herdstream.streams.cores import ONE_CORE, Cores
+from herdstream.records.reading.options import ReadOptions
+from herdstream.records.sheets.observation_sheet import Bout, read_sheet
+from herdstream.records.sheets.side_tables import Table
+from herdstream.records.site.settings import Site
+from herdstream.records.storage.fingerprints import content_hash
+from herdstream.records.storage.labels import read_labels
+from herdstream.records.storage.registry import Registry
+from herdstream.records.storage.store import Store
+from herdstream.streams.history import importing
+from herdstream.streams.history.cores import ONE_CORE, Cores
 from herdstream.streams.live.activity import load
 from herdstream.streams.progress import OnProgress, no_progress
 

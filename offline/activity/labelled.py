@@ -8,23 +8,23 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from herdstream.models.acceleration.resampling import WINDOW_US, Windows
+from herdstream.models.activity.inputs import window_inputs
 from herdstream.models.activity_features import LONGEST_SPAN
-from herdstream.models.activity_inputs import window_inputs
 from herdstream.models.kernel import Bools, Ints
-from herdstream.models.resampling import WINDOW_US, Windows
 from herdstream.models.units import BEGINNING_US, DAY_US, END_US, HOUR_US
 from herdstream.offline.activity.sample import LabelledWindows, Sample
 from herdstream.offline.activity.timeline import Timeline
 from herdstream.records import arrays
-from herdstream.records.commits import Stale, merge_spans
-from herdstream.records.reading import ReadOptions
-from herdstream.records.snapshot import Snapshot, Span
-from herdstream.streams.activity_model import LABEL_FREE, ActivityModel
-from herdstream.streams.cores import ONE_CORE, Cores, OnRows
-from herdstream.streams.importing import staged
-from herdstream.streams.output import Output, WindowFeatures
+from herdstream.records.reading.files import ReadOptions
+from herdstream.records.storage.commits import Stale, merge_spans
+from herdstream.records.storage.snapshot import Snapshot, Span
+from herdstream.streams.engine.activity_model import LABEL_FREE, ActivityModel
+from herdstream.streams.engine.output import Output, WindowFeatures
+from herdstream.streams.history.cores import ONE_CORE, Cores, OnRows
+from herdstream.streams.history.importing import staged
+from herdstream.streams.history.replay import replay, split
 from herdstream.streams.progress import OnProgress, no_progress
-from herdstream.streams.replay import replay, split
 
 MAX_CARRIED_SAMPLES = 5_000_000
 # Reading on through a pause this long costs less than warming up afresh.

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from herdstream.models.calibration import BINS, reliability
-from herdstream.models.confusion import confusion_matrix, mean_recall
+from herdstream.models.activity.calibration import BINS, reliability
+from herdstream.models.activity.confusion import confusion_matrix, mean_recall
 from herdstream.offline.activity.cases import Cases
 from herdstream.offline.activity.sample import LabelledWindows
 from herdstream.offline.activity.search import INNER_FOLDS, described

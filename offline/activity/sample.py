@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from herdstream.models.activity_names import class_name
+from herdstream.models.activity.names import class_name
 from herdstream.models.kernel import Floats, Floats32, Ints
 from herdstream.models.units import BEGINNING_US, END_US
 from herdstream.offline.jobs.publishing import case_ids

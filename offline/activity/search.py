@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from herdstream.models.activity_examples import group_folds
-from herdstream.models.activity_fitting import DEFAULTS, Settings
-from herdstream.models.confusion import confusion_matrix, mean_recall
+from herdstream.models.activity.confusion import confusion_matrix, mean_recall
+from herdstream.models.activity.examples import group_folds
+from herdstream.models.activity.fitting import DEFAULTS, Settings
 from herdstream.models.kernel import Ints
 from herdstream.offline.activity.cases import Cases
 

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from herdstream.models.activity_names import class_name, is_rumination
+from herdstream.models.acceleration.resampling import WINDOW_US
+from herdstream.models.activity.names import class_name, is_rumination
 from herdstream.models.kernel import Ints
-from herdstream.models.resampling import WINDOW_US
-from herdstream.records.observation_sheet import Bout
+from herdstream.records.sheets.observation_sheet import Bout
 
 
 def animal_key(animal_id: str) -> str:

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from herdstream.models.activity import Classifier
-from herdstream.models.activity_examples import group_folds
-from herdstream.models.activity_fitting import DEFAULTS, Fit, Settings
-from herdstream.models.activity_names import pair_by_posture
-from herdstream.models.calibration import calibrated, fit_curve, reliability
-from herdstream.models.confusion import confusion_matrix, confusion_scores, mean_recall
+from herdstream.models.activity.calibration import calibrated, fit_curve, reliability
+from herdstream.models.activity.classifier import Classifier
+from herdstream.models.activity.confusion import confusion_matrix, confusion_scores, mean_recall
+from herdstream.models.activity.examples import group_folds
+from herdstream.models.activity.fitting import DEFAULTS, Fit, Settings
+from herdstream.models.activity.names import pair_by_posture
 from herdstream.models.kernel import Bools, Floats, Floats32, Ints
 from herdstream.offline.activity.cases import Cases, Predictions
 from herdstream.offline.activity.search import Search, described, search

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from herdstream.offline.clusters.settings import ClusterSettings
-from herdstream.records.columns import MAX_COLUMNS, match_columns, plain
 from herdstream.records.errors import InputError
-from herdstream.records.read_options import ReadOptions
-from herdstream.records.reading import Reader
-from herdstream.records.side_tables import open_side_table
-from herdstream.streams.importing import Source
+from herdstream.records.reading.columns import MAX_COLUMNS, match_columns, plain
+from herdstream.records.reading.files import Reader
+from herdstream.records.reading.options import ReadOptions
+from herdstream.records.sheets.side_tables import open_side_table
+from herdstream.streams.history.importing import Source
 
 # As `plain` gives them, the most trusted first.
 ID_NAMES = ("animalid", "animal", "individualid", "individual", "bird", "userid", "user", "id", "name")

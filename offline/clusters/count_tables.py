@@ -17,11 +17,11 @@ from herdstream.models.kernel import Floats
 from herdstream.offline.clusters.count_columns import EXPECTED, TOTAL_NAMES, Layout, layout_of
 from herdstream.offline.clusters.settings import ClusterSettings
 from herdstream.offline.clusters.study import Study, check_size, some
-from herdstream.records.cells import Faults, as_array, parse_numbers
-from herdstream.records.columns import plain
 from herdstream.records.errors import InputError
-from herdstream.records.side_tables import open_side_table, side_table_blocks
-from herdstream.streams.importing import Source
+from herdstream.records.reading.cells import Faults, as_array, parse_numbers
+from herdstream.records.reading.columns import plain
+from herdstream.records.sheets.side_tables import open_side_table, side_table_blocks
+from herdstream.streams.history.importing import Source
 
 ONLY_PERIOD = "1"
 

@@ -30,10 +30,10 @@ from herdstream.offline.jobs.inputs import Provenance, Source, job_inputs
 from herdstream.offline.jobs.settings import from_site
 from herdstream.records.errors import InputError
 from herdstream.records.habitat.lines import file_and_layer
-from herdstream.records.read_options import ReadOptions
-from herdstream.records.registry import Arrays, Version
-from herdstream.records.site import Site
-from herdstream.streams import importing
+from herdstream.records.reading.options import ReadOptions
+from herdstream.records.site.settings import Site
+from herdstream.records.storage.registry import Arrays, Version
+from herdstream.streams.history import importing
 from herdstream.streams.live.cluster_sites import ELSEWHERE, SiteMap
 from herdstream.streams.live.clusters import ClusterFollower, load
 from herdstream.streams.progress import OnProgress, no_progress

@@ -10,8 +10,8 @@ from herdstream.models.clusters.labels import LEAST_LIKENESS, carried_numbers, c
 from herdstream.models.kernel import Floats, Ints
 from herdstream.offline.clusters.study import Study
 from herdstream.records.habitat.layers import as_json
-from herdstream.records.registry import Arrays, Damaged, Registry, Version
-from herdstream.records.store import Store
+from herdstream.records.storage.registry import Arrays, Damaged, Registry, Version
+from herdstream.records.storage.store import Store
 
 
 def to_arrays(study: Study, group: Ints, rates: Floats, numbers: Ints, first_unused: int) -> Arrays:

@@ -8,7 +8,7 @@ from herdstream.models.clusters.fitting import Plan
 from herdstream.models.clusters.model import Prior
 from herdstream.models.units import SECOND_US
 from herdstream.records.errors import InputError
-from herdstream.records.site_sources import duration_s
+from herdstream.records.site.sources import duration_s
 
 MODELS, METHODS = ("dispersed", "paper"), ("auto", "mcmc", "variational")
 DEFAULT_MAX_GROUPS = 100

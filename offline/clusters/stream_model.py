@@ -12,7 +12,7 @@ from herdstream.models.kernel import Bools, Floats, Ints
 from herdstream.models.units import DAY_US
 from herdstream.offline.clusters.findings import Findings
 from herdstream.offline.jobs.publishing import case_ids
-from herdstream.records.registry import Arrays
+from herdstream.records.storage.registry import Arrays
 from herdstream.streams.live.clusters import ClusterFollower
 
 HALF_LIFE_OCCASIONS, LEAST_HALF_LIFE_US = 6, DAY_US

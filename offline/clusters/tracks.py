@@ -15,7 +15,7 @@ from herdstream.offline.clusters.settings import ClusterSettings
 from herdstream.offline.clusters.study import Sightings, Study, check_size
 from herdstream.records.errors import InputError
 from herdstream.records.habitat.plane import Plane
-from herdstream.streams.exporting import span_between
+from herdstream.streams.export.tables import span_between
 from herdstream.streams.live.cluster_sites import ELSEWHERE, SiteMap, cell_keys
 
 # The default grid has at most this many cells in use, or this many for each animal if that is more.

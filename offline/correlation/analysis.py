@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from herdstream.models import partition as partitions
-from herdstream.models.correlation_steps import Mark
-from herdstream.models.correlation_tracks import LONGEST_STEP, HerdTracks
+from herdstream.models.correlation import partition as partitions
+from herdstream.models.correlation.partition import Partition
+from herdstream.models.correlation.partition_estimate import describe_segment
+from herdstream.models.correlation.steps import Mark
+from herdstream.models.correlation.tracks import LONGEST_STEP, HerdTracks
 from herdstream.models.kernel import Bools, Floats, Ints
-from herdstream.models.partition import Partition
-from herdstream.models.partition_estimate import describe_segment
 from herdstream.models.series import Series
 from herdstream.models.units import SECOND_US
 from herdstream.offline.correlation.advice import advise

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.spatial.distance import pdist
 
-from herdstream.models.correlation_tracks import Stride
+from herdstream.models.correlation.tracks import Stride
 from herdstream.models.geodesy import to_space
 from herdstream.models.kernel import Bools
 from herdstream.models.units import DAY_US, SECOND_US

@@ -14,8 +14,8 @@ from herdstream.offline.correlation.wide_table import as_plain_table
 from herdstream.offline.jobs.finish import Folder, Result, check_out, finish
 from herdstream.offline.jobs.inputs import Provenance, Source, Time, job_inputs
 from herdstream.records.errors import InputError
-from herdstream.records.read_options import ReadOptions
-from herdstream.records.sources import FrameSource
+from herdstream.records.reading.options import ReadOptions
+from herdstream.records.reading.sources import FrameSource
 from herdstream.streams.progress import OnProgress
 
 

@@ -3,9 +3,9 @@
 import math
 from dataclasses import dataclass
 
-from herdstream.models.partition import DEFAULT_WIDTH, LEAST_WIDTH, PENALTY_FACTOR
+from herdstream.models.correlation.partition import DEFAULT_WIDTH, LEAST_WIDTH, PENALTY_FACTOR
 from herdstream.records.errors import InputError
-from herdstream.records.site_sources import duration_s
+from herdstream.records.site.sources import duration_s
 
 METHODS = ("optimal", "greedy")
 MAX_WIDTH = 10**9

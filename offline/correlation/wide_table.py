@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from herdstream.records.errors import InputError
-from herdstream.records.side_tables import open_side_table, read_side_table, side_numbers
+from herdstream.records.sheets.side_tables import open_side_table, read_side_table, side_numbers
 
 TIME_NAMES = ("t", "time", "timestamp", "datetime", "date")
 _EXPECTED = (*TIME_NAMES, "x1", "y1")

@@ -7,21 +7,21 @@ from pathlib import Path
 import msgspec
 import pandas as pd
 
-from herdstream.models.online_environment import MAX_VARIABLES
+from herdstream.models.environment.online import MAX_VARIABLES
 from herdstream.offline.environment import targets
 from herdstream.offline.environment.grazings import has_farm_walks
 from herdstream.offline.jobs.finish import Folder
 from herdstream.offline.jobs.inputs import Inputs, Time
 from herdstream.records.errors import InputError
 from herdstream.records.observations import DEFAULT_HERD, NO_HERD, READING_COLUMNS, SIMULATED_PREFIX
-from herdstream.records.read_options import ReadOptions
-from herdstream.records.registry import Registry
+from herdstream.records.reading.options import ReadOptions
 from herdstream.records.roster import Roster
-from herdstream.records.snapshot import ALL_TIME
-from herdstream.records.store import Store
-from herdstream.streams.activity_model import LABEL_FREE, ActivityModel
-from herdstream.streams.export_other_columns import find_other_columns
-from herdstream.streams.exporting import span_between
+from herdstream.records.storage.registry import Registry
+from herdstream.records.storage.snapshot import ALL_TIME
+from herdstream.records.storage.store import Store
+from herdstream.streams.engine.activity_model import LABEL_FREE, ActivityModel
+from herdstream.streams.export.other_columns import find_other_columns
+from herdstream.streams.export.tables import span_between
 from herdstream.streams.live.loading import Published
 
 log = logging.getLogger(__name__)

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from herdstream.models.environment_fitting import Behaviour, Candidate, Target
-from herdstream.models.environment_model import Predictor
-from herdstream.models.environment_scoring import Trial, animal_of_rows, held_out_hours, partition, r_squared
+from herdstream.models.environment.fitting import Behaviour, Candidate, Target
+from herdstream.models.environment.model import Predictor
+from herdstream.models.environment.scoring import Trial, animal_of_rows, held_out_hours, partition, r_squared
 from herdstream.models.kernel import Bools, Floats
 from herdstream.offline.environment.hourly import Hourly
 from herdstream.offline.environment.targets import last_readings

@@ -6,16 +6,16 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from herdstream.models.environment_targets import NEAR_H, Stays, find_moves
+from herdstream.models.environment.targets import NEAR_H, Stays, find_moves
 from herdstream.models.geodesy import around_centre_m
 from herdstream.models.kernel import Bools, Floats, Ints
 from herdstream.models.units import DAY_US, END_US, HOUR_US
-from herdstream.records.cells import Faults, as_array
-from herdstream.records.columns import plain
 from herdstream.records.errors import InputError
-from herdstream.records.read_options import ReadOptions
-from herdstream.records.side_tables import Table, read_side_table
-from herdstream.records.times import TimeHabits, TimeParser
+from herdstream.records.reading.cells import Faults, as_array
+from herdstream.records.reading.columns import plain
+from herdstream.records.reading.options import ReadOptions
+from herdstream.records.reading.times import TimeHabits, TimeParser
+from herdstream.records.sheets.side_tables import Table, read_side_table
 
 # A herd that is in a paddock for fewer hours is passing through, and one that is back within a day never left.
 MIN_GRAZING_H = 3

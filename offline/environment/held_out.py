@@ -3,13 +3,13 @@
 import numpy as np
 import pandas as pd
 
-from herdstream.models.environment_model import EnvironmentModel, HerdHours
-from herdstream.models.environment_variables import AnimalHours, Wearer
+from herdstream.models.environment.model import EnvironmentModel, HerdHours
+from herdstream.models.environment.variables import AnimalHours, Wearer
 from herdstream.models.kernel import Floats
 from herdstream.offline.environment.findings import Finding
 from herdstream.offline.environment.hourly import Hourly
 from herdstream.offline.jobs.publishing import case_ids
-from herdstream.records.registry import Arrays
+from herdstream.records.storage.registry import Arrays
 
 # Of the latest hours. Readings before those are compared only where the other version was tested on them too.
 MAX_VALUES = 8_000_000

@@ -10,8 +10,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from herdstream.models.environment_model import HerdHours, Place
-from herdstream.models.environment_variables import AnimalHours, Wearer, sensor_of
+from herdstream.models.environment.model import HerdHours, Place
+from herdstream.models.environment.variables import AnimalHours, Wearer, sensor_of
 from herdstream.models.geodesy import centre_of
 from herdstream.models.units import HOUR_US
 from herdstream.offline.jobs.inputs import Inputs
@@ -19,11 +19,11 @@ from herdstream.records import arrays
 from herdstream.records.errors import InputError
 from herdstream.records.identity import Resolver
 from herdstream.records.observations import READING_COLUMNS
-from herdstream.records.snapshot import Snapshot, Span
-from herdstream.streams.activity_model import ActivityModel
-from herdstream.streams.environment import paddock_at
+from herdstream.records.storage.snapshot import Snapshot, Span
+from herdstream.streams.engine.activity_model import ActivityModel
+from herdstream.streams.engine.environment import paddock_at
+from herdstream.streams.history.replay import replay
 from herdstream.streams.progress import OnProgress
-from herdstream.streams.replay import replay
 
 # Beyond so many animal-hours, each hour keeps a seeded sample of its animals.
 MAX_ROWS = 200_000

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from herdstream.models.environment_fitting import Behaviour
-from herdstream.models.environment_model import EnvironmentModel
+from herdstream.models.environment.fitting import Behaviour
+from herdstream.models.environment.model import EnvironmentModel
 from herdstream.models.kernel import Floats
 from herdstream.offline.environment import choices, targets
 from herdstream.offline.environment import held_out as held
@@ -24,12 +24,12 @@ from herdstream.offline.jobs.settings import from_site
 from herdstream.records.errors import InputError
 from herdstream.records.identity import Resolver
 from herdstream.records.observations import NO_HERD, SIMULATED_PREFIX
-from herdstream.records.read_options import ReadOptions
-from herdstream.records.registry import Arrays, Version
-from herdstream.records.side_tables import Table
-from herdstream.records.site import Site
-from herdstream.streams import importing
-from herdstream.streams.exporting import span_between
+from herdstream.records.reading.options import ReadOptions
+from herdstream.records.sheets.side_tables import Table
+from herdstream.records.site.settings import Site
+from herdstream.records.storage.registry import Arrays, Version
+from herdstream.streams.export.tables import span_between
+from herdstream.streams.history import importing
 from herdstream.streams.progress import OnProgress, no_progress
 
 log = logging.getLogger(__name__)

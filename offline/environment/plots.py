@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from herdstream.models.environment_regression import METHODS
+from herdstream.models.environment.regression import METHODS
 from herdstream.offline.environment.findings import Finding
 from herdstream.offline.jobs.report import COLOURS, as_label
 

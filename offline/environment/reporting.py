@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from herdstream.models.environment_fitting import Behaviour
-from herdstream.models.environment_regression import METHODS
+from herdstream.models.environment.fitting import Behaviour
+from herdstream.models.environment.regression import METHODS
 from herdstream.models.units import HOUR_US
 from herdstream.offline.environment import plots
 from herdstream.offline.environment.findings import Finding

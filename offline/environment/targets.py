@@ -5,17 +5,17 @@ from collections.abc import Collection
 import numpy as np
 import pandas as pd
 
-from herdstream.models.environment_fitting import Target
-from herdstream.models.environment_targets import NEAR_H, Readings, Stays
+from herdstream.models.environment.fitting import Target
+from herdstream.models.environment.online import LARGEST_VALUE
+from herdstream.models.environment.targets import NEAR_H, Readings, Stays
 from herdstream.models.kernel import Bools, Floats, Ints
-from herdstream.models.online_environment import LARGEST_VALUE
 from herdstream.models.units import DAY_US, END_US, HOUR_US, MINUTE_US
 from herdstream.offline.environment.grazings import Grazings
 from herdstream.offline.environment.hourly import Hourly
 from herdstream.records import arrays
 from herdstream.records.observations import NO_HERD
 from herdstream.records.roster import Roster
-from herdstream.records.snapshot import ALL_TIME, Snapshot
+from herdstream.records.storage.snapshot import ALL_TIME, Snapshot
 
 MILKING = "time_since_milking_h"
 MIN_BLOCKS = 3

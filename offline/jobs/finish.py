@@ -20,8 +20,8 @@ from herdstream.offline.jobs.inputs import Provenance
 from herdstream.offline.jobs.publishing import publish_checked
 from herdstream.offline.jobs.report import PAGE, Report
 from herdstream.records.errors import InputError
-from herdstream.records.registry import Arrays, Registry
-from herdstream.records.store import Store
+from herdstream.records.storage.registry import Arrays, Registry
+from herdstream.records.storage.store import Store
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -135,7 +135,7 @@ def _report_draft(
 
 
 def _check_inputs_survive(draft: Path, out: Path, summary: dict[str, Any]) -> None:
-    from herdstream.records.fingerprints import content_hash
+    from herdstream.records.storage.fingerprints import content_hash
 
     for name in summary["inputs"]:
         is_at_risk = (name in (PAGE, SUMMARY) or (draft / name).is_file()) and (out / name).is_file()

@@ -15,19 +15,19 @@ import pyarrow.compute as pc
 from herdstream.models.units import END_US
 from herdstream.records import arrays
 from herdstream.records.errors import InputError
-from herdstream.records.fingerprints import content_hash
 from herdstream.records.observations import SIMULATED_PREFIX
-from herdstream.records.read_options import ReadOptions
-from herdstream.records.snapshot import Snapshot, Span
-from herdstream.records.store import Store
-from herdstream.records.unpacking import naming_failures
-from herdstream.streams import importing
-from herdstream.streams.exporting import span_between
+from herdstream.records.reading.options import ReadOptions
+from herdstream.records.reading.unpacking import naming_failures
+from herdstream.records.storage.fingerprints import content_hash
+from herdstream.records.storage.snapshot import Snapshot, Span
+from herdstream.records.storage.store import Store
+from herdstream.streams.engine.members import Members
+from herdstream.streams.engine.output import Output
+from herdstream.streams.engine.tracks import Tracks
+from herdstream.streams.export.tables import span_between
+from herdstream.streams.history import importing
 from herdstream.streams.live.following import good_fixes
-from herdstream.streams.members import Members
-from herdstream.streams.output import Output
 from herdstream.streams.progress import OnProgress
-from herdstream.streams.tracks import Tracks
 
 log = logging.getLogger(__name__)
 

@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 
 from herdstream.models.kernel import Floats, Ints
 from herdstream.records.errors import InputError
-from herdstream.records.registry import Arrays, Damaged, Registry, kind_of
-from herdstream.records.store import Store
+from herdstream.records.storage.registry import Arrays, Damaged, Registry, kind_of
+from herdstream.records.storage.store import Store
+from herdstream.streams.live.listing import stated_fault
 from herdstream.streams.live.loading import load_model
-from herdstream.streams.model_listing import stated_fault
 
 log = logging.getLogger(__name__)
 

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import pandas as pd
 import pyarrow as pa
 
-from herdstream.streams.export_csv import write_csv
-from herdstream.streams.exporting import Export
+from herdstream.streams.export.safe_csv import write_csv
+from herdstream.streams.export.tables import Export
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from herdstream.records.errors import InputError
-from herdstream.records.site import Site
+from herdstream.records.site.settings import Site
 
 Settings = TypeVar("Settings")
 

@@ -12,9 +12,9 @@ from herdstream.offline.jobs.inputs import Source
 from herdstream.offline.jsmm.settings import Settings
 from herdstream.offline.jsmm.traits import Design, design_of
 from herdstream.records.errors import InputError
-from herdstream.records.phylogeny import RANKS, Phylogeny, of_taxonomy, read_phylogeny, with_row_names
-from herdstream.records.side_tables import read_side_table
-from herdstream.records.species_names import SPECIES_COLUMNS, NameIndex, some, species_of
+from herdstream.records.sheets.phylogeny import RANKS, Phylogeny, of_taxonomy, read_phylogeny, with_row_names
+from herdstream.records.sheets.side_tables import read_side_table
+from herdstream.records.sheets.species_names import SPECIES_COLUMNS, NameIndex, some, species_of
 
 MOST_SPECIES = 2000
 LEAST_SPARE_SPECIES = 5

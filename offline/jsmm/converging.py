@@ -19,10 +19,10 @@ from herdstream.models.jsmm.sampler import BLOCK_SWEEPS, Run
 from herdstream.models.kernel import Floats
 from herdstream.offline.jsmm.settings import Settings
 from herdstream.offline.jsmm.study import Study
-from herdstream.records.checkpoint import dump_state, load_state
 from herdstream.records.errors import InputError
 from herdstream.records.extras import needs_extra
-from herdstream.records.files import write_whole
+from herdstream.records.storage.checkpoint import dump_state, load_state
+from herdstream.records.storage.files import write_whole
 from herdstream.streams.progress import OnProgress
 
 log = logging.getLogger(__name__)

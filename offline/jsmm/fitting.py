@@ -17,7 +17,7 @@ from herdstream.offline.jsmm.estimates import Estimates, estimate, nested, predi
 from herdstream.offline.jsmm.settings import Settings, given
 from herdstream.offline.jsmm.study import Fit, Study
 from herdstream.records.errors import InputError
-from herdstream.records.store import Store
+from herdstream.records.storage.store import Store
 from herdstream.streams.progress import OnProgress, no_progress
 
 log = logging.getLogger(__name__)

@@ -16,8 +16,8 @@ from herdstream.offline.jobs.inputs import Source
 from herdstream.records.errors import InputError
 from herdstream.records.habitat.grids import Raster
 from herdstream.records.habitat.plane import Plane, check_comparable, reproject
-from herdstream.records.side_tables import Table, read_side_table, side_numbers
-from herdstream.records.species_names import column_named, name_key, some
+from herdstream.records.sheets.side_tables import Table, read_side_table, side_numbers
+from herdstream.records.sheets.species_names import column_named, name_key, some
 
 MOST_HABITATS = 20
 # A larger table must be a square grid, so that far cells can be taken in blocks.

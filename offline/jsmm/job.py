@@ -20,10 +20,10 @@ from herdstream.offline.jsmm.track_study import track_study
 from herdstream.offline.jsmm.tracks import Tracked, names_cells, of_cell_tracks, of_fixes
 from herdstream.records.errors import InputError
 from herdstream.records.habitat.plane import LON_LAT, Plane
-from herdstream.records.read_options import ReadOptions
-from herdstream.records.registry import Arrays, Version
-from herdstream.records.site import Site
-from herdstream.streams import importing
+from herdstream.records.reading.options import ReadOptions
+from herdstream.records.site.settings import Site
+from herdstream.records.storage.registry import Arrays, Version
+from herdstream.streams.history import importing
 from herdstream.streams.live.jsmm import load
 from herdstream.streams.progress import OnProgress, no_progress
 

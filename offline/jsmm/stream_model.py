@@ -15,7 +15,7 @@ from herdstream.models.steps.paths import StepRule
 from herdstream.offline.jsmm.habitats import Habitats
 from herdstream.offline.jsmm.study import Fit
 from herdstream.offline.jsmm.tracks import Tracked
-from herdstream.records.registry import Arrays
+from herdstream.records.storage.registry import Arrays
 from herdstream.streams.live.jsmm import BASES, HECTARE_M2, JointFollower, Recipe
 
 DRAWS, SAMPLED_STEPS, LEAST_SAMPLED_STEPS = 128, 4000, 20

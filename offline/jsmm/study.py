@@ -12,7 +12,7 @@ from herdstream.models.jsmm.posterior import Posterior
 from herdstream.models.kernel import Floats
 from herdstream.offline.jobs.report import Report
 from herdstream.offline.jsmm.assemblage import Assemblage
-from herdstream.records.registry import Arrays
+from herdstream.records.storage.registry import Arrays
 
 
 @dataclass(frozen=True)

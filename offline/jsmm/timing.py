@@ -7,7 +7,7 @@ from herdstream.models.steps.paths import StepRule, Tracks, cut_steps
 from herdstream.models.units import DAY_US, HOUR_US, MINUTE_US, SECOND_US, duration_text
 from herdstream.offline.steps.herds import ROUND_INTERVALS_US
 from herdstream.records.errors import InputError
-from herdstream.records.site_sources import duration_s
+from herdstream.records.site.sources import duration_s
 
 # Shorter steps are mostly GPS error.
 SHORTEST_DEFAULT_US = 5 * MINUTE_US

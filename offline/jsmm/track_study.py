@@ -22,7 +22,7 @@ from herdstream.offline.jsmm.study import Findings, Fit, Study
 from herdstream.offline.jsmm.track_checks import add_track_checks
 from herdstream.offline.jsmm.tracks import Tracked
 from herdstream.records.errors import InputError
-from herdstream.records.species_names import some
+from herdstream.records.sheets.species_names import some
 from herdstream.streams.live.jsmm import place_steps
 
 if TYPE_CHECKING:

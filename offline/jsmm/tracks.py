@@ -15,13 +15,13 @@ from herdstream.models.units import SECOND_US
 from herdstream.offline.jobs.publishing import case_ids
 from herdstream.offline.jsmm.habitats import id_keys
 from herdstream.offline.jsmm.timing import MOST_STEPS, common_step
-from herdstream.records.cells import Faults
-from herdstream.records.columns import plain
 from herdstream.records.errors import InputError
-from herdstream.records.read_options import ReadOptions
-from herdstream.records.side_tables import Table, open_side_table, read_side_table, side_numbers
-from herdstream.records.species_names import SPECIES_COLUMNS, column_named, name_key, some, species_of
-from herdstream.records.times import TimeHabits, TimeParser
+from herdstream.records.reading.cells import Faults
+from herdstream.records.reading.columns import plain
+from herdstream.records.reading.options import ReadOptions
+from herdstream.records.reading.times import TimeHabits, TimeParser
+from herdstream.records.sheets.side_tables import Table, open_side_table, read_side_table, side_numbers
+from herdstream.records.sheets.species_names import SPECIES_COLUMNS, column_named, name_key, some, species_of
 
 CELL = ("cell", "cellid")
 TRACK, ANIMAL = ("track", "trackid", "burst"), ("animalid", "animal", "individual", "individualid", "id")

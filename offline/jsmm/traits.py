@@ -9,12 +9,12 @@ import pandas as pd
 
 from herdstream.models.kernel import Floats
 from herdstream.offline.jsmm.settings import Settings
-from herdstream.records.cells import MISSING
-from herdstream.records.columns import plain
 from herdstream.records.errors import InputError
-from herdstream.records.phylogeny import rank_columns
-from herdstream.records.side_tables import side_numbers
-from herdstream.records.species_names import name_key, some, species_of
+from herdstream.records.reading.cells import MISSING
+from herdstream.records.reading.columns import plain
+from herdstream.records.sheets.phylogeny import rank_columns
+from herdstream.records.sheets.side_tables import side_numbers
+from herdstream.records.sheets.species_names import name_key, some, species_of
 
 MOST_TERMS = 40
 _SIZE = re.compile("mass|weight|wingspan")

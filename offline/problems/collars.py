@@ -12,10 +12,10 @@ from herdstream.models.kernel import Bools, Floats, Ints
 from herdstream.offline.problems.trial import DAY_S
 from herdstream.offline.problems.walking import STEP_S
 from herdstream.offline.problems.world import Case, World
-from herdstream.offline.scenario import HOUR_S, Scenario
-from herdstream.offline.simulated_behaviour import GRAZING, RESTING, RUMINATING, Activities
-from herdstream.offline.simulated_gps import ERROR_MEMORY_S, carry_error
-from herdstream.offline.simulated_signal import GRAVITY_M_S2, Accelerometers
+from herdstream.offline.simulator.behaviour import GRAZING, RESTING, RUMINATING, Activities
+from herdstream.offline.simulator.gps import ERROR_MEMORY_S, carry_error
+from herdstream.offline.simulator.scenario import HOUR_S, Scenario
+from herdstream.offline.simulator.signal import GRAVITY_M_S2, Accelerometers
 
 BURST_S = 6
 _SENSOR_NOISE_M_S2 = 0.02

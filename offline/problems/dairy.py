@@ -9,9 +9,9 @@ import shapely
 from herdstream.offline.problems.trial import DAY_S, Trial
 from herdstream.offline.problems.walking import MARCH, OPEN, REJOIN, Ground, Order
 from herdstream.offline.problems.world import Animal, Case, Map, World, shape
-from herdstream.offline.scenario import HOUR_S
-from herdstream.offline.simulated_farm import numbered
-from herdstream.offline.simulated_gps import FARM_PROJECTION
+from herdstream.offline.simulator.farm import numbered
+from herdstream.offline.simulator.gps import FARM_PROJECTION
+from herdstream.offline.simulator.scenario import HOUR_S
 from herdstream.records.observations import SIMULATED_PREFIX
 
 _AREA_PER_COW_M2 = 120

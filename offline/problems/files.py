@@ -14,7 +14,7 @@ from herdstream.models.units import SECOND_US
 from herdstream.offline.problems.catalogue import LOW_PASTURE_KG_HA, NEAR_ANIMAL_M
 from herdstream.offline.problems.simulation import Simulation
 from herdstream.offline.problems.world import World
-from herdstream.offline.simulator import Format, write_tables, writing_into
+from herdstream.offline.simulator.running import Format, write_tables, writing_into
 
 _BOUNDARY = "boundary"
 

@@ -23,7 +23,7 @@ from herdstream.offline.problems.walking import (
     records,
 )
 from herdstream.offline.problems.world import Case, World
-from herdstream.offline.simulated_behaviour import WALKING
+from herdstream.offline.simulator.behaviour import WALKING
 
 TRUTH_COLUMNS = ("problem", "herd_id", "animal_id", "start", "end", "since", "until", "size", "partner_id")
 _STILL = ("fallen", "dead", "dropped_collar")

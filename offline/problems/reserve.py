@@ -11,8 +11,8 @@ from herdstream.offline.problems.catalogue import Range
 from herdstream.offline.problems.trial import DAY_S, Trial
 from herdstream.offline.problems.walking import MARCH, REJOIN, Ground, Order
 from herdstream.offline.problems.world import Animal, Case, Map, World, restated, shape, within_hours
-from herdstream.offline.scenario import HOUR_S
-from herdstream.offline.simulated_farm import numbered
+from herdstream.offline.simulator.farm import numbered
+from herdstream.offline.simulator.scenario import HOUR_S
 from herdstream.records.observations import SIMULATED_PREFIX
 
 _FENCE = Ground(-18_000, -12_000, 18_000, 12_000)

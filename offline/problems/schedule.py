@@ -7,7 +7,7 @@ import numpy as np
 from herdstream.offline.problems.catalogue import OESTRUS_MEAN_HOURS, OESTRUS_SD_HOURS, PROBLEMS
 from herdstream.offline.problems.trial import DAY_S, Placed
 from herdstream.offline.problems.world import Case, World, within_hours
-from herdstream.offline.scenario import HOUR_S
+from herdstream.offline.simulator.scenario import HOUR_S
 from herdstream.records.errors import InputError
 
 _OF_RUMINANTS = ("less_grazing", "less_rumination", "oestrus")

@@ -17,7 +17,7 @@ from herdstream.offline.problems.reserve import Reserve
 from herdstream.offline.problems.schedule import draw_cases
 from herdstream.offline.problems.trial import DAY_S, Trial
 from herdstream.offline.problems.walking import STEP_S
-from herdstream.offline.scenario import HOUR_S
+from herdstream.offline.simulator.scenario import HOUR_S
 from herdstream.records import arrays
 from herdstream.records.errors import InputError
 from herdstream.records.observations import SCHEMAS, TIME, Observations

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 import numpy as np
 
 from herdstream.offline.problems.catalogue import PROBLEMS
-from herdstream.offline.scenario import check_ranges
+from herdstream.offline.simulator.scenario import check_ranges
 from herdstream.records.errors import InputError
 
 DAY_S = 86_400

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from herdstream.models.kernel import Floats, kernel
-from herdstream.offline.simulated_behaviour import GRAZING, RESTING, RUMINATING, WALKING, Activities
+from herdstream.offline.simulator.behaviour import GRAZING, RESTING, RUMINATING, WALKING, Activities
 
 STEP_S = 30
 ROAM, MARCH, LIE, REJOIN = range(4)

@@ -13,7 +13,7 @@ import shapely
 from herdstream.offline.problems.catalogue import Range
 from herdstream.offline.problems.trial import DAY_S, Trial
 from herdstream.offline.problems.walking import REJOIN, Ground, Order
-from herdstream.offline.scenario import HOUR_S
+from herdstream.offline.simulator.scenario import HOUR_S
 
 
 @dataclass(frozen=True)

@@ -27,10 +27,10 @@ from herdstream.offline.steps.reporting import build_report
 from herdstream.offline.steps.settings import Covariate, StepSettings
 from herdstream.offline.steps.stream_model import fit_stream_model, loss_on
 from herdstream.offline.steps.study import Study, Workers
-from herdstream.records.read_options import ReadOptions
-from herdstream.records.registry import Arrays, Version
-from herdstream.records.site import Site
-from herdstream.streams import importing
+from herdstream.records.reading.options import ReadOptions
+from herdstream.records.site.settings import Site
+from herdstream.records.storage.registry import Arrays, Version
+from herdstream.streams.history import importing
 from herdstream.streams.live.steps import load
 
 log = logging.getLogger(__name__)

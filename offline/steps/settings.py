@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from herdstream.models.steps.terms import FEATURES, MOVEMENT_VARIABLES
 from herdstream.models.units import SECOND_US
 from herdstream.records.errors import InputError
-from herdstream.records.site_sources import duration_s
+from herdstream.records.site.sources import duration_s
 
 MOST_ALTERNATIVES = 1000
 MOST_RADIUS_M = 100_000

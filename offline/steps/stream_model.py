@@ -18,7 +18,7 @@ from herdstream.offline.jobs.publishing import case_ids
 from herdstream.offline.steps.study import Member, Study, pooled
 from herdstream.records.habitat.layers import Layers
 from herdstream.records.habitat.plane import reproject
-from herdstream.records.registry import Arrays
+from herdstream.records.storage.registry import Arrays
 from herdstream.streams.live.steps import MOST_TRAIL_FIXES, StepFollower
 
 # A standard normal prior on each scaled coefficient keeps a separated one finite, and hardly moves the others.

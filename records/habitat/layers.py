@@ -14,7 +14,7 @@ from herdstream.records.habitat.grids import Grid, Placement, Raster
 from herdstream.records.habitat.lines import Lines
 from herdstream.records.habitat.plane import Plane
 from herdstream.records.habitat.vegetation import Vegetation
-from herdstream.records.registry import Arrays
+from herdstream.records.storage.registry import Arrays
 
 # What a model carries: 64 MB of rasters, 64 MB of vegetation (10 km² at 20 cm) and 8 MB of each kind of line.
 CARRIED_CELLS = 16_000_000

@@ -8,11 +8,11 @@ import numpy as np
 
 from herdstream.models.kernel import Bools, Floats, Ints
 from herdstream.models.units import END_US
-from herdstream.records.commits import Collar
 from herdstream.records.identity import Resolver
 from herdstream.records.roster import Deployment
-from herdstream.records.site_alerts import Alerts, Limits
+from herdstream.records.site.alerts import Alerts, Limits
 from herdstream.records.species import is_grazer, plain_species, usual_traits
+from herdstream.records.storage.commits import Collar
 
 
 class Group(NamedTuple):

@@ -9,7 +9,7 @@ import pyarrow as pa
 from herdstream.models.baselines import BASELINE_DAYS
 from herdstream.models.kernel import Floats
 from herdstream.models.ledger import INTERVAL_ROWS, Combine
-from herdstream.models.spells import EARLIER_GAPS
+from herdstream.models.positions.spells import EARLIER_GAPS
 from herdstream.models.units import DAY_US, HOUR_US, MINUTE_US
 
 # The earlier days, and a day's window before the earliest.

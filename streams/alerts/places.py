@@ -10,7 +10,7 @@ import numpy as np
 from herdstream.models.geodesy import centre_of, metres_from
 from herdstream.models.kernel import Bools, Floats, Ints
 from herdstream.models.units import HOUR_US, MINUTE_US
-from herdstream.records.site_alerts import Limits
+from herdstream.records.site.alerts import Limits
 from herdstream.streams.alerts.dwell import lasted, verdicts
 from herdstream.streams.alerts.feeds import RECENT, Feed
 from herdstream.streams.alerts.rule import Rule, Verdicts

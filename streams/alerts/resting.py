@@ -5,7 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from herdstream.models.kernel import Bools, Floats, Ints
-from herdstream.models.spells import EARLIER_SPELLS_US, LONGEST_SPELL_US, longest_like_spells, still_spells
+from herdstream.models.positions.spells import (
+    EARLIER_SPELLS_US,
+    LONGEST_SPELL_US,
+    longest_like_spells,
+    still_spells,
+)
 from herdstream.models.units import DAY_US, HOUR_US, MINUTE_US, SECOND_US
 from herdstream.streams.alerts.feeds import HOURS, REPORTS, SLOT_US, TRACK
 from herdstream.streams.alerts.scene import Scene

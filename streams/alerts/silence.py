@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from herdstream.models.kernel import Floats, Ints
-from herdstream.models.spells import earlier_gaps
+from herdstream.models.positions.spells import earlier_gaps
 from herdstream.models.units import DAY_US, END_US, HOUR_US, MINUTE_US
 from herdstream.streams.alerts.feeds import HEARD, TRACK
 from herdstream.streams.alerts.scene import Scene

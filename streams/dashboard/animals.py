@@ -5,7 +5,7 @@ import numpy as np
 from herdstream.models.kernel import Floats, Floats32, Ints
 from herdstream.models.units import DAY_US, HOUR_US, SECOND_US, ceil_to
 from herdstream.records.errors import InputError
-from herdstream.records.snapshot import Span
+from herdstream.records.storage.snapshot import Span
 from herdstream.streams.dashboard.hour_grid import (
     HourGrid,
     median_of,

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from fastapi import FastAPI, HTTPException, Request, Response
 
-from herdstream.streams.gate import READERS, open_to
-from herdstream.streams.ingest import Ingest
+from herdstream.streams.intake.ingest import Ingest
+from herdstream.streams.web.gate import READERS, open_to
 
 FOLDER = Path(__file__).parent / "static"
 MEDIA_TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}

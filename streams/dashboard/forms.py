@@ -11,20 +11,20 @@ from fastapi import FastAPI, HTTPException, Query, Request, Response
 from herdstream.models.flags import CLOCK_TOLERANCE_US
 from herdstream.records.checks import check_id
 from herdstream.records.errors import InputError
-from herdstream.records.json_rows import read_rows
-from herdstream.records.labels import Label, add_label, read_labels, remove_label
-from herdstream.records.read_options import ReadOptions
+from herdstream.records.reading.json_rows import read_rows
+from herdstream.records.reading.options import ReadOptions
+from herdstream.records.storage.labels import Label, add_label, read_labels, remove_label
 from herdstream.streams.dashboard.animals import check_animal
 from herdstream.streams.dashboard.replies import LabelEntry, LabelsReply, as_time
 from herdstream.streams.dashboard.routes import Queries, microseconds
 from herdstream.streams.dashboard.view import View
-from herdstream.streams.gate import STAFF, open_to
-from herdstream.streams.grants import Forbidden
-from herdstream.streams.importing import import_sources
-from herdstream.streams.ingest import Ingest
-from herdstream.streams.limits import SMALL_BODY_BYTES, Admission
-from herdstream.streams.openapi import Accepted, Created, decoded, takes_json
+from herdstream.streams.history.importing import import_sources
+from herdstream.streams.intake.ingest import Ingest
 from herdstream.streams.progress import no_progress
+from herdstream.streams.web.gate import STAFF, open_to
+from herdstream.streams.web.grants import Forbidden
+from herdstream.streams.web.limits import SMALL_BODY_BYTES, Admission
+from herdstream.streams.web.openapi import Accepted, Created, decoded, takes_json
 
 LocalTime = Annotated[str, msgspec.Meta(description="ISO 8601. With no zone, it is in the site's.")]
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 from herdstream.models.kernel import Floats, Ints
 from herdstream.models.units import DAY_US, HOUR_US, SECOND_US, ceil_to
 from herdstream.records import arrays
-from herdstream.records.snapshot import Span
+from herdstream.records.storage.snapshot import Span
 from herdstream.streams.dashboard.animals import heard_us, page_span
 from herdstream.streams.dashboard.hour_grid import HourGrid
 from herdstream.streams.dashboard.positions import silent_after_s, step_s

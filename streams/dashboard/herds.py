@@ -10,7 +10,7 @@ from herdstream.models.kernel import Ints
 from herdstream.models.units import HOUR_US, SECOND_US
 from herdstream.records import arrays
 from herdstream.records.results import INDEX_COLUMNS, MEASURE_COLUMNS
-from herdstream.records.snapshot import Span
+from herdstream.records.storage.snapshot import Span
 from herdstream.streams.dashboard.animals import MOST_PERIODS, page_span
 from herdstream.streams.dashboard.hour_grid import (
     HourGrid,
@@ -31,7 +31,7 @@ from herdstream.streams.dashboard.replies import (
     as_time,
 )
 from herdstream.streams.dashboard.view import View, values
-from herdstream.streams.exporting import Selection, selected
+from herdstream.streams.export.tables import Selection, selected
 
 POINTS = 240
 SAME_CHANGE_STEPS = 5

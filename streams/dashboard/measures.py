@@ -9,7 +9,7 @@ from herdstream.models.kernel import Floats32
 from herdstream.models.units import DAY_US, HOUR_US, SECOND_US
 from herdstream.records import arrays
 from herdstream.records.observations import READING_COLUMNS
-from herdstream.records.snapshot import Span
+from herdstream.records.storage.snapshot import Span
 from herdstream.streams.dashboard.hour_grid import HourGrid
 from herdstream.streams.dashboard.positions import HOUR_S, joined_fixes
 from herdstream.streams.dashboard.view import View, values

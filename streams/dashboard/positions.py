@@ -8,7 +8,7 @@ import pyarrow as pa
 from herdstream.models.kernel import Floats, Ints
 from herdstream.models.units import BEGINNING_US, DAY_US, HOUR_US, SECOND_US, floor_to
 from herdstream.records import arrays
-from herdstream.records.snapshot import Span
+from herdstream.records.storage.snapshot import Span
 from herdstream.streams.dashboard.hour_grid import HourGrid
 from herdstream.streams.dashboard.replies import HerdPositions, Track, as_numbers, as_seconds
 from herdstream.streams.dashboard.view import View, good_fixes, values

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from typing_extensions import TypedDict
 
 from herdstream.models.units import SECOND_US
-from herdstream.streams.grants import Role
+from herdstream.streams.web.grants import Role
 
 Numbers = list[float | None]
 

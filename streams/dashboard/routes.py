@@ -14,11 +14,11 @@ from herdstream.models.units import HOUR_US
 from herdstream.records.errors import HerdstreamError, InputError
 from herdstream.records.model_kinds import FOLLOWER_KINDS
 from herdstream.records.observations import SIMULATED_PREFIX
-from herdstream.records.registry import Registry
 from herdstream.records.roster import Roster
-from herdstream.records.site_alerts import Alerts
-from herdstream.records.site_dashboard import Dashboard
-from herdstream.records.snapshot import Span
+from herdstream.records.site.alerts import Alerts
+from herdstream.records.site.dashboard import Dashboard
+from herdstream.records.storage.registry import Registry
+from herdstream.records.storage.snapshot import Span
 from herdstream.streams.dashboard import replies
 from herdstream.streams.dashboard.animals import animal_list, animal_page, check_animal, page_span
 from herdstream.streams.dashboard.files import packed_reply
@@ -33,10 +33,10 @@ from herdstream.streams.dashboard.positions import (
 )
 from herdstream.streams.dashboard.stored import Stored
 from herdstream.streams.dashboard.view import View
-from herdstream.streams.gate import READERS, grant_of, open_to
-from herdstream.streams.ingest import Ingest
+from herdstream.streams.intake.ingest import Ingest
 from herdstream.streams.live.layers import herd_layer
-from herdstream.streams.log import now_us
+from herdstream.streams.log.interface import now_us
+from herdstream.streams.web.gate import READERS, grant_of, open_to
 
 # Queries have threads of their own, so that many open pages cannot hold up ingest.
 QUERIES_AT_ONCE = 4

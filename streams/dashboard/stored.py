@@ -16,11 +16,11 @@ from herdstream.models.kernel import Ints
 from herdstream.models.units import DAY_US, END_US
 from herdstream.records import arrays
 from herdstream.records.errors import HerdstreamError
-from herdstream.records.merging import Piece
 from herdstream.records.observations import READING_COLUMNS
 from herdstream.records.results import INDEX_COLUMNS, MEASURE_COLUMNS, result
-from herdstream.records.snapshot import ALL_TIME, Snapshot, Span
-from herdstream.records.store import Store
+from herdstream.records.storage.merging import Piece
+from herdstream.records.storage.snapshot import ALL_TIME, Snapshot, Span
+from herdstream.records.storage.store import Store
 
 CACHE_BYTES = 400 * 2**20
 # Even a table of one row holds buffers and objects for each column.

@@ -12,16 +12,16 @@ from numpy.typing import NDArray
 from herdstream.models.kernel import Ints
 from herdstream.models.units import BEGINNING_US, END_US, HOUR_US, SECOND_US
 from herdstream.records import arrays
-from herdstream.records.commits import Stale
 from herdstream.records.errors import InputError
-from herdstream.records.merging import Piece, standing_rows
 from herdstream.records.observations import NO_HERD
 from herdstream.records.results import result
-from herdstream.records.snapshot import Span
+from herdstream.records.storage.commits import Stale
+from herdstream.records.storage.merging import Piece, standing_rows
+from herdstream.records.storage.snapshot import Span
 from herdstream.streams.dashboard.stored import Member, Stored, is_timed
-from herdstream.streams.grants import Forbidden, Grant
-from herdstream.streams.latest import HerdNow
-from herdstream.streams.viewing import VEILED_TABLES, check_herds, shown_span, veiled
+from herdstream.streams.export.viewing import VEILED_TABLES, check_herds, shown_span, veiled
+from herdstream.streams.log.latest import HerdNow
+from herdstream.streams.web.grants import Forbidden, Grant
 
 # Of tables with a row for each observation, a request reads the newest rows up to these limits.
 MAX_ROWS, MAX_PIECES = 1_500_000, 400

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from herdstream.models.units import END_US
 from herdstream.records.observations import SIMULATED_PREFIX, TIME
-from herdstream.records.site_notify import PROBLEMS, SEVERITIES
+from herdstream.records.site.notify import PROBLEMS, SEVERITIES
 
 # These say more than the other problems of their severity do, so they are news after any of those.
 _WEIGHTS = {"down": 2, "outage": 2, "collar": 1}

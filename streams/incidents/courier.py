@@ -7,7 +7,7 @@ from sqlite3 import Connection
 import msgspec
 
 from herdstream.models.units import DAY_US, HOUR_US, MINUTE_US, SECOND_US
-from herdstream.records.site_notify import AppriseRecipient, Recipient
+from herdstream.records.site.notify import AppriseRecipient, Recipient
 from herdstream.streams.incidents import outbox
 from herdstream.streams.incidents.channels.failure import NotDelivered
 from herdstream.streams.incidents.database import read_incident

@@ -8,8 +8,8 @@ from collections.abc import Callable
 from filelock import FileLock, Timeout
 
 from herdstream.records.errors import HerdstreamError
-from herdstream.records.site import Site
-from herdstream.records.store import Store
+from herdstream.records.site.settings import Site
+from herdstream.records.storage.store import Store
 from herdstream.streams.backoff import Backoff
 from herdstream.streams.incidents.courier import deliver_next, recipients_due
 from herdstream.streams.incidents.database import Damaged, Database
@@ -17,7 +17,7 @@ from herdstream.streams.incidents.following import Follower
 from herdstream.streams.incidents.health import health_of
 from herdstream.streams.incidents.ledger import Ledger
 from herdstream.streams.incidents.sending import mistake_in
-from herdstream.streams.log import now_us
+from herdstream.streams.log.interface import now_us
 
 log = logging.getLogger(__name__)
 

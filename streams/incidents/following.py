@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from herdstream.records.results import result
-from herdstream.records.snapshot import Snapshot
-from herdstream.records.store import Outrun, Store
+from herdstream.records.storage.snapshot import Snapshot
+from herdstream.records.storage.store import Outrun, Store
 from herdstream.streams.incidents.alert import Alert, alerts_of
 from herdstream.streams.incidents.ledger import Ledger
 

@@ -8,9 +8,9 @@ import msgspec
 import numpy as np
 
 from herdstream.models.units import END_US, SECOND_US
-from herdstream.records.site_notify import PROBLEMS
+from herdstream.records.site.notify import PROBLEMS
 from herdstream.streams.credentials import without_secrets
-from herdstream.streams.grants import Forbidden, Grant
+from herdstream.streams.export.viewing import snap_to_grid
 from herdstream.streams.incidents.alert import Alert
 from herdstream.streams.incidents.database import SEVERAL_HERDS, read_incident
 from herdstream.streams.incidents.describing import Json, iso, row_of, summary_of
@@ -18,7 +18,7 @@ from herdstream.streams.incidents.grouping import CROWD_TOPICS, Incident
 from herdstream.streams.incidents.handling import STATES, Handling, State
 from herdstream.streams.incidents.outbox import notices_of
 from herdstream.streams.incidents.planning import Notice
-from herdstream.streams.viewing import snap_to_grid
+from herdstream.streams.web.grants import Forbidden, Grant
 
 # An incident of a whole herd can have thousands of alerts. So many of the gravest come with their plots.
 MOST_EVIDENCE = 20

@@ -9,9 +9,8 @@ from typing import Literal
 import msgspec
 
 from herdstream.models.units import DAY_US, END_US
-from herdstream.records.site import Site
-from herdstream.records.store import Store
-from herdstream.streams import log
+from herdstream.records.site.settings import Site
+from herdstream.records.storage.store import Store
 from herdstream.streams.incidents import outbox
 from herdstream.streams.incidents.alert import Alert
 from herdstream.streams.incidents.database import ALERT_COLUMNS, SEVERAL_HERDS, Database, put, read_incident
@@ -19,14 +18,13 @@ from herdstream.streams.incidents.describing import summary_of
 from herdstream.streams.incidents.grouping import LONGEST_REJOIN_US, Grouper, Incident, in_raised_order
 from herdstream.streams.incidents.handling import Handling, after_alerts
 from herdstream.streams.incidents.planning import Setting
+from herdstream.streams.log.interface import now_us
 
 MAX_INCIDENTS = 100_000
 
 
 class Ledger:
-    def __init__(
-        self, store: Store, site: Callable[[], Site], clock_us: Callable[[], int] = log.now_us
-    ) -> None:
+    def __init__(self, store: Store, site: Callable[[], Site], clock_us: Callable[[], int] = now_us) -> None:
         self.database, self.site, self.clock_us = Database(store.root, clock_us), site, clock_us
 
     @contextmanager

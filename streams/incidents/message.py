@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from herdstream.records.site import Site
-from herdstream.records.site_notify import Recipient
+from herdstream.records.site.notify import Recipient
+from herdstream.records.site.settings import Site
 from herdstream.streams.incidents.describing import Json, iso, row_of, summary_of
 from herdstream.streams.incidents.grouping import Incident
 from herdstream.streams.incidents.handling import Handling

@@ -4,7 +4,7 @@ import dataclasses
 from collections import defaultdict
 from sqlite3 import Connection
 
-from herdstream.records.site_notify import AppriseRecipient
+from herdstream.records.site.notify import AppriseRecipient
 from herdstream.streams.incidents.database import columns_of, put
 from herdstream.streams.incidents.grouping import Incident
 from herdstream.streams.incidents.handling import Handling

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from herdstream.models.units import BEGINNING_US, HOUR_US, MINUTE_US, SECOND_US
-from herdstream.records.site import Site
-from herdstream.records.site_notify import SEVERITIES, Recipient, WebhookRecipient
-from herdstream.records.site_sources import duration_s
+from herdstream.records.site.notify import SEVERITIES, Recipient, WebhookRecipient
+from herdstream.records.site.settings import Site
+from herdstream.records.site.sources import duration_s
 from herdstream.streams.incidents.alert import Alert
 from herdstream.streams.incidents.grouping import CROWD_TOPICS, Incident, news, rejoin_us
 from herdstream.streams.incidents.handling import SPREAD_FACTOR, Handling

@@ -10,15 +10,15 @@ from fastapi import FastAPI, HTTPException, Query, Request
 
 from herdstream.records.errors import InputError
 from herdstream.streams.credentials import without_secrets
-from herdstream.streams.gate import READERS, STAFF, grant_of, open_to
-from herdstream.streams.grants import Forbidden
 from herdstream.streams.incidents.describing import EPOCH, Json
 from herdstream.streams.incidents.handling import State
 from herdstream.streams.incidents.inbox import Inbox, Wanted
 from herdstream.streams.incidents.ledger import Ledger
 from herdstream.streams.incidents.replies import IncidentDetails, IncidentList
-from herdstream.streams.ingest import Ingest
-from herdstream.streams.limits import Admission
+from herdstream.streams.intake.ingest import Ingest
+from herdstream.streams.web.gate import READERS, STAFF, grant_of, open_to
+from herdstream.streams.web.grants import Forbidden
+from herdstream.streams.web.limits import Admission
 
 MOST_LISTED, MAX_NOTE_CHARACTERS = 500, 2000
 _NOTE_BODY = {

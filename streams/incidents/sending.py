@@ -4,8 +4,8 @@ import logging
 import uuid
 
 from herdstream.records.errors import InputError
-from herdstream.records.site import Site
-from herdstream.records.site_notify import AppriseRecipient, GundiRecipient, Recipient
+from herdstream.records.site.notify import AppriseRecipient, GundiRecipient, Recipient
+from herdstream.records.site.settings import Site
 from herdstream.streams.incidents.alert import Alert
 from herdstream.streams.incidents.channels import chat, gundi, webhook
 from herdstream.streams.incidents.channels.failure import NotDelivered, secret_of

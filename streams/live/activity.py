@@ -1,8 +1,8 @@
 """A published activity classifier."""
 
-from herdstream.models.activity import Classifier
-from herdstream.records.registry import Version
-from herdstream.streams.activity_model import ActivityModel
+from herdstream.models.activity.classifier import Classifier
+from herdstream.records.storage.registry import Version
+from herdstream.streams.engine.activity_model import ActivityModel
 
 
 def load(version: Version) -> ActivityModel:

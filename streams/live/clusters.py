@@ -15,7 +15,7 @@ from herdstream.models.kernel import Floats, Ints
 from herdstream.models.units import BEGINNING_US, HOUR_US
 from herdstream.records.habitat.layers import as_json
 from herdstream.records.habitat.plane import Plane
-from herdstream.records.registry import Arrays, Version
+from herdstream.records.storage.registry import Arrays, Version
 from herdstream.streams.live.cluster_sites import SiteMap
 from herdstream.streams.live.following import Fixes, Scored
 

@@ -5,15 +5,15 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from herdstream.models.environment_components import Norms
-from herdstream.models.environment_correction import Correction
-from herdstream.models.environment_model import SMOOTHING_SPAN_H, EnvironmentModel, HerdHours, Predictor
-from herdstream.models.environment_variables import AnimalHours, Wearer
-from herdstream.models.online_environment import HISTORY, LARGEST_VALUE, Estimate, half_width_of
+from herdstream.models.environment.components import Norms
+from herdstream.models.environment.correction import Correction
+from herdstream.models.environment.model import SMOOTHING_SPAN_H, EnvironmentModel, HerdHours, Predictor
+from herdstream.models.environment.online import HISTORY, LARGEST_VALUE, Estimate, half_width_of
+from herdstream.models.environment.variables import AnimalHours, Wearer
 from herdstream.models.stored_arrays import take, take_names
-from herdstream.records.registry import Version
-from herdstream.streams.hours import ClosedHour
-from herdstream.streams.output import Output
+from herdstream.records.storage.registry import Version
+from herdstream.streams.engine.hours import ClosedHour
+from herdstream.streams.engine.output import Output
 
 # More would add little to the herd's mean, and hold up the stream on the hour.
 MAX_ANIMALS = 100

@@ -11,9 +11,9 @@ from herdstream.models.kernel import Floats, Ints
 from herdstream.models.units import BEGINNING_US, END_US, MINUTE_US, floor_to
 from herdstream.records import arrays
 from herdstream.records.model_kinds import FOLLOWER_KINDS
-from herdstream.records.registry import Arrays
+from herdstream.records.storage.registry import Arrays
+from herdstream.streams.engine.output import Output
 from herdstream.streams.live.loading import Published
-from herdstream.streams.output import Output
 
 _COLUMNS = ("animal_id", "time", "lon", "lat", "x", "y", "species")
 

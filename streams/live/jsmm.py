@@ -22,8 +22,8 @@ from herdstream.records import arrays
 from herdstream.records.errors import InputError
 from herdstream.records.habitat.layers import as_json
 from herdstream.records.habitat.plane import Plane
-from herdstream.records.registry import Arrays, Version
-from herdstream.records.species_names import NameIndex
+from herdstream.records.sheets.species_names import NameIndex
+from herdstream.records.storage.registry import Arrays, Version
 from herdstream.streams.live.following import Fixes, Scored
 
 # What is known of a species: its own tracks, its traits and relatives, or nothing but the other species.

@@ -9,12 +9,12 @@ from herdstream.models.kernel import Floats
 from herdstream.models.units import DAY_US
 from herdstream.records import arrays
 from herdstream.records.model_kinds import FOLLOWER_KINDS
-from herdstream.records.registry import Registry
 from herdstream.records.results import RESULTS, result
-from herdstream.records.snapshot import Snapshot, Span
+from herdstream.records.storage.registry import Registry
+from herdstream.records.storage.snapshot import Snapshot, Span
+from herdstream.streams.engine.online import latest_part, newest_result_us
 from herdstream.streams.live.following import Following, good_fixes
 from herdstream.streams.live.loading import Published
-from herdstream.streams.online import latest_part, newest_result_us
 
 # A page waits for this, so the past that is read is bounded in rows too.
 MAX_ROWS = 300_000

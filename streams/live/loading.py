@@ -10,8 +10,8 @@ from weakref import WeakValueDictionary
 from herdstream.records.errors import InputError
 from herdstream.records.model_kinds import KINDS
 from herdstream.records.observations import SIMULATED_PREFIX
-from herdstream.records.registry import Damaged, Publication, Registry, kind_of
-from herdstream.streams.activity_model import LABEL_FREE, ActivityModel
+from herdstream.records.storage.registry import Damaged, Publication, Registry, kind_of
+from herdstream.streams.engine.activity_model import LABEL_FREE, ActivityModel
 
 log = logging.getLogger(__name__)
 

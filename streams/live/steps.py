@@ -16,7 +16,7 @@ from herdstream.models.steps.paths import STATE_COLUMNS, StepRule, Tracks, cut_s
 from herdstream.models.steps.terms import Term
 from herdstream.models.units import DAY_US, SECOND_US
 from herdstream.records.habitat.layers import Layers, as_json
-from herdstream.records.registry import Arrays, Version
+from herdstream.records.storage.registry import Arrays, Version
 from herdstream.streams.live.following import Fixes, Scored
 
 # Beyond this from the study's centre its plane is too stretched for steps by distance.

@@ -13,9 +13,9 @@ from kafka import KafkaAdminClient, KafkaProducer
 from kafka.errors import KafkaError
 
 import herdstream
-from herdstream.records.site_devices import Mqtt
-from herdstream.streams.kafka_log import ensure_topics
-from herdstream.streams.kafka_security import check_broker, client_settings, faust_settings
+from herdstream.records.site.devices import Mqtt
+from herdstream.streams.log.kafka_log import ensure_topics
+from herdstream.streams.log.kafka_security import check_broker, client_settings, faust_settings
 from support.certificates import certificate
 from support.kafka_broker import BrokerMissing, free_port, kafka_broker
 from support.mosquitto import mosquitto

@@ -5,7 +5,8 @@ import threading
 import pytest
 
 from herdstream.records.errors import InputError
-from herdstream.streams import importing, ingest
+from herdstream.streams.history import importing
+from herdstream.streams.intake import ingest
 from support.service import eventually
 from support.tables import as_rows, wandering
 from support.web import serving
@@ -48,7 +49,7 @@ def test_the_status_has_the_revisers_failure_without_a_login(web, monkeypatch):
     def fail(*_):
         raise OSError("http://key:s3cret@127.0.0.1/herds is away")
 
-    monkeypatch.setattr("herdstream.streams.reviser.catch_up", fail)
+    monkeypatch.setattr("herdstream.streams.history.reviser.catch_up", fail)
     web.ask("POST", "/v1/files?name=a.csv", web.admin, content=wandering(1, [0, 1]).to_csv(index=False))
     failures = eventually(lambda: web.ask("GET", "/v1/status", web.admin).json()["failures"])
     assert failures == {"Recomputation and compaction": "http://***@127.0.0.1/herds is away"}

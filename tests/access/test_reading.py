@@ -13,15 +13,15 @@ import pyproj
 import pytest
 
 import herdstream
-from herdstream.records.commits import FORMAT, Commit
-from herdstream.records.draft import Draft
 from herdstream.records.model_kinds import FOLLOWER_KINDS
 from herdstream.records.results import RESULTS, result
-from herdstream.records.store import Store
-from herdstream.streams import export_formats
-from herdstream.streams.export_routes import CHUNK_BYTES, EXPORTS_AT_ONCE
-from herdstream.streams.exporting import TABLES
-from herdstream.streams.viewing import VEILED_TABLES, snap_to_grid
+from herdstream.records.storage.commits import FORMAT, Commit
+from herdstream.records.storage.draft import Draft
+from herdstream.records.storage.store import Store
+from herdstream.streams.export import formats as export_formats
+from herdstream.streams.export.tables import TABLES
+from herdstream.streams.export.viewing import VEILED_TABLES, snap_to_grid
+from herdstream.streams.web.export_routes import CHUNK_BYTES, EXPORTS_AT_ONCE
 from support.incidents import alert_row, commit_alerts
 from support.service import eventually
 from support.tables import START, at, shaking, wandering
@@ -158,7 +158,7 @@ def test_cells_have_their_size_everywhere_on_earth(size_m):
 
 def test_a_delay_withholds_rows_until_all_their_data_are_old_enough(web, monkeypatch):
     now = START + pd.Timedelta("7h 30min")
-    monkeypatch.setattr("herdstream.streams.export_routes.now_us", lambda: now.value // 1000)
+    monkeypatch.setattr("herdstream.streams.web.export_routes.now_us", lambda: now.value // 1000)
     token = web.token("viewer", herd="north", delay="6h")
     expected = web.export("fixes", herd="north", end=now - pd.Timedelta("6h")).query("flag == ''")
     for query in ({}, {"end": "2030-01-01"}):

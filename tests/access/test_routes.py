@@ -11,10 +11,10 @@ from starlette.staticfiles import StaticFiles
 
 import herdstream
 from herdstream.records import messages
-from herdstream.records.labels import add_label
-from herdstream.streams.gate import PAGE_HEADER
-from herdstream.streams.grants import ROLES
-from herdstream.streams.log import now_us
+from herdstream.records.storage.labels import add_label
+from herdstream.streams.log.interface import now_us
+from herdstream.streams.web.gate import PAGE_HEADER
+from herdstream.streams.web.grants import ROLES
 from support import ROOT
 from support.incidents import alert_row, commit_alerts
 from support.service import eventually

@@ -8,8 +8,8 @@ from contextlib import closing
 import pytest
 
 import herdstream
-from herdstream.records.store import Store
-from herdstream.streams.tokens import TOKEN_VARIABLES, ServiceTokens
+from herdstream.records.storage.store import Store
+from herdstream.streams.web.tokens import TOKEN_VARIABLES, ServiceTokens
 from support.service import run
 
 

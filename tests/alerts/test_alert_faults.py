@@ -5,8 +5,8 @@ import pyarrow as pa
 import pytest
 
 from herdstream.records import arrays
-from herdstream.records.checkpoint import dump_state, load_state
 from herdstream.records.roster import Animal, Deployment
+from herdstream.records.storage.checkpoint import dump_state, load_state
 from herdstream.streams.alerts.watch import Watch
 from support.alert_cases import of_herd
 from support.watching import DEGREE_M, LAT, LON, Herd, Live, at, box, rows, site, watched

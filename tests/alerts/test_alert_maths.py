@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
-from herdstream.models import baselines, cohesion
+from herdstream.models import baselines
 from herdstream.models.ledger import Ledger
+from herdstream.models.positions import cohesion
 
 
 @pytest.mark.parametrize("combine", ["first", "sum", "max"])

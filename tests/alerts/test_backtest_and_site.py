@@ -9,9 +9,9 @@ from typer.testing import CliRunner
 
 import herdstream
 from herdstream.cli.main import app
-from herdstream.records.site import load_site
-from herdstream.records.snapshot import Snapshot
-from herdstream.records.store import Store
+from herdstream.records.site.settings import load_site
+from herdstream.records.storage.snapshot import Snapshot
+from herdstream.records.storage.store import Store
 from support import ROOT, shared
 from support.watching import Herd, box
 

@@ -10,8 +10,8 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from herdstream.records.site_alerts import rule_names
-from herdstream.records.site_notify import PROBLEMS, SEVERITIES
+from herdstream.records.site.alerts import rule_names
+from herdstream.records.site.notify import PROBLEMS, SEVERITIES
 from herdstream.streams.alerts.rules import all_rules
 from herdstream.streams.alerts.watch import LOOK_BACK_US
 from support import ROOT

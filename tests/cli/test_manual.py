@@ -5,7 +5,7 @@ import re
 import pytest
 
 from herdstream.records import messages
-from herdstream.records.site import load_site
+from herdstream.records.site.settings import load_site
 from support import ROOT
 
 

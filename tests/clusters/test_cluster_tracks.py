@@ -14,10 +14,10 @@ from herdstream import InputError
 from herdstream.models.clusters.occasions import forgetting_time_us, occasion_of
 from herdstream.models.units import DAY_US, END_US, HOUR_US
 from herdstream.records.identity import Resolver
-from herdstream.records.registry import Registry
 from herdstream.records.roster import Roster
-from herdstream.records.snapshot import Snapshot
-from herdstream.records.store import Store
+from herdstream.records.storage.registry import Registry
+from herdstream.records.storage.snapshot import Snapshot
+from herdstream.records.storage.store import Store
 from herdstream.streams.alerts.watch import Watch
 from herdstream.streams.live.clusters import load
 from herdstream.streams.live.following import Fixes

@@ -11,10 +11,10 @@ import pytest
 from playwright.sync_api import expect
 
 import herdstream
-from herdstream.records.labels import read_labels
-from herdstream.records.registry import Registry
+from herdstream.records.storage.labels import read_labels
+from herdstream.records.storage.registry import Registry
 from herdstream.streams.dashboard import routes
-from herdstream.streams.log import now_us
+from herdstream.streams.log.interface import now_us
 from support.browser import chromium, visit
 from support.incidents import alert_row, commit_alerts
 from support.mock_http import Reply, mock_server

@@ -11,7 +11,7 @@ from hypothesis.extra.numpy import arrays
 import herdstream
 from herdstream.records import messages
 from herdstream.records.errors import InputError
-from herdstream.records.site import load_site
+from herdstream.records.site.settings import load_site
 from herdstream.streams.dashboard import replies, view
 from herdstream.streams.dashboard.hour_grid import median_of
 from support.service import eventually

@@ -9,9 +9,9 @@ import pytest
 import herdstream
 from herdstream.offline import refitting
 from herdstream.records.errors import InputError
-from herdstream.records.registry import Registry
-from herdstream.records.site import load_site
-from herdstream.records.store import Store
+from herdstream.records.site.settings import load_site
+from herdstream.records.storage.registry import Registry
+from herdstream.records.storage.store import Store
 from support.service import COMMAND, eventually, run
 from support.tables import shaking
 

@@ -10,7 +10,7 @@ import pytest
 import yaml
 from deploy.project import PATH, call, fresh_copy, prepare, resolve, succeed
 
-from herdstream.records.site import load_site
+from herdstream.records.site.settings import load_site
 from support import ROOT
 
 

@@ -13,7 +13,7 @@ from herdstream.offline.jsmm.captures.histories import read_histories
 from herdstream.offline.jsmm.captures.landscape import read_landscape
 from herdstream.offline.jsmm.captures.settings import CaptureSettings
 from herdstream.records.errors import InputError
-from herdstream.records.read_options import ReadOptions
+from herdstream.records.reading.options import ReadOptions
 from support.trapping import simulate_study, write_woods
 
 TRAPS_M = np.array([[0.0, 0], [0, 70], [170, 0]])

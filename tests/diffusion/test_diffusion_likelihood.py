@@ -14,7 +14,7 @@ from herdstream.models.diffusion.trapping import NEVER, Legs
 from herdstream.offline.jsmm.captures.histories import read_histories
 from herdstream.offline.jsmm.captures.landscape import read_landscape
 from herdstream.offline.jsmm.captures.settings import CaptureSettings
-from herdstream.records.read_options import ReadOptions
+from herdstream.records.reading.options import ReadOptions
 from support import shared
 from support.trapping import in_wood, moth_tables, trap_walkers
 

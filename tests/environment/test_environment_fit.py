@@ -7,11 +7,11 @@ from typer.testing import CliRunner
 
 import herdstream
 from herdstream.cli.main import app
-from herdstream.models import environment_fitting
+from herdstream.models.environment import fitting as environment_fitting
 from herdstream.offline.environment import hourly, job
 from herdstream.offline.environment.grazings import read_diary
-from herdstream.records.read_options import ReadOptions
-from herdstream.records.site import Site
+from herdstream.records.reading.options import ReadOptions
+from herdstream.records.site.settings import Site
 from support.rotation import rotation, site_with_outlines
 
 

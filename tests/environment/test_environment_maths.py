@@ -4,13 +4,13 @@ import pytest
 from sklearn.decomposition import PCA
 from sklearn.svm import SVR
 
-from herdstream.models.environment_components import Components
-from herdstream.models.environment_correction import Correction
-from herdstream.models.environment_fitting import Target
-from herdstream.models.environment_model import HerdHours, smoothed
-from herdstream.models.environment_regression import Setting, fit_regressor
-from herdstream.models.environment_scoring import Trial, held_out_hours, partition
-from herdstream.models.environment_targets import (
+from herdstream.models.environment.components import Components
+from herdstream.models.environment.correction import Correction
+from herdstream.models.environment.fitting import Target
+from herdstream.models.environment.model import HerdHours, smoothed
+from herdstream.models.environment.regression import Setting, fit_regressor
+from herdstream.models.environment.scoring import Trial, held_out_hours, partition
+from herdstream.models.environment.targets import (
     Readings,
     Stays,
     Trend,
@@ -19,7 +19,7 @@ from herdstream.models.environment_targets import (
     parts,
     trend_of,
 )
-from herdstream.models.environment_variables import AnimalHours, Wearer, sun_is_up
+from herdstream.models.environment.variables import AnimalHours, Wearer, sun_is_up
 from herdstream.models.units import DAY_US, HOUR_US
 from herdstream.offline.environment.targets import hours_since
 

@@ -7,12 +7,12 @@ import pytest
 import herdstream
 from herdstream.models.units import END_US, HOUR_US
 from herdstream.offline.environment.job import held_out_loss
-from herdstream.records.checkpoint import dump_state, load_state
-from herdstream.records.registry import Registry, Version
-from herdstream.records.store import Store
-from herdstream.streams import environment_history
-from herdstream.streams.engine import HerdEngine
-from herdstream.streams.environment import Environment
+from herdstream.records.storage.checkpoint import dump_state, load_state
+from herdstream.records.storage.registry import Registry, Version
+from herdstream.records.storage.store import Store
+from herdstream.streams.engine.environment import Environment
+from herdstream.streams.engine.herd import HerdEngine
+from herdstream.streams.history import estimates as environment_history
 from herdstream.streams.live.environment import load
 from herdstream.streams.live.loading import Published
 from support.rotation import START, rotation

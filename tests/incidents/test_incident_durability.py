@@ -11,14 +11,14 @@ from contextlib import closing
 import pytest
 
 import herdstream
-from herdstream.records.registry import active_path
-from herdstream.records.site import Retention
-from herdstream.records.snapshot import Snapshot
-from herdstream.records.store import commit_path
-from herdstream.streams.compaction import GRACE_S, compact
+from herdstream.records.site.settings import Retention
+from herdstream.records.storage.registry import active_path
+from herdstream.records.storage.snapshot import Snapshot
+from herdstream.records.storage.store import commit_path
 from herdstream.streams.incidents import outbox
 from herdstream.streams.incidents.desk import Desk
 from herdstream.streams.progress import no_progress
+from herdstream.streams.upkeep.compaction import GRACE_S, compact
 from support.incidents import Farm, alert_row, commit_alerts, webhook
 from support.mock_http import Reply, mock_server
 from support.service import eventually
@@ -26,8 +26,8 @@ from support.service import eventually
 ONE_ATTEMPT = """
 import sys
 from pathlib import Path
-from herdstream.records.site import load_site
-from herdstream.records.store import Store
+from herdstream.records.site.settings import load_site
+from herdstream.records.storage.store import Store
 from herdstream.streams.incidents.courier import deliver_next
 from herdstream.streams.incidents.ledger import Ledger
 folder, now_us = Path(sys.argv[1]), int(sys.argv[2])

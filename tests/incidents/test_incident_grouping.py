@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from herdstream.models.units import HOUR_US
-from herdstream.records.site_notify import PROBLEMS
+from herdstream.records.site.notify import PROBLEMS
 from herdstream.streams.incidents.alert import alerts_of
 from herdstream.streams.incidents.grouping import group
 from support.incidents import NOON_US, Farm, alert_row, alert_table

@@ -7,7 +7,7 @@ import pytest
 
 from herdstream.models.units import DAY_US, HOUR_US
 from herdstream.records.errors import InputError
-from herdstream.records.site import load_site
+from herdstream.records.site.settings import load_site
 from herdstream.streams.incidents import courier
 from herdstream.streams.incidents.quiet import after_quiet_us
 from support import ROOT

@@ -1,8 +1,8 @@
 import pytest
 
 from herdstream.models.units import DAY_US, HOUR_US
-from herdstream.records.store import Store
-from herdstream.streams.log import now_us
+from herdstream.records.storage.store import Store
+from herdstream.streams.log.interface import now_us
 from support.incidents import EVIDENCE, alert_row, commit_alerts, webhook
 from support.mock_http import Reply
 from support.service import eventually

@@ -21,10 +21,10 @@ from herdstream.offline.jsmm.timing import common_step
 from herdstream.offline.jsmm.tracks import of_cell_tracks
 from herdstream.records.habitat.plane import LON_LAT, Plane, reproject
 from herdstream.records.habitat.rasters import write_geotiff
-from herdstream.records.read_options import ReadOptions
-from herdstream.records.registry import Registry
-from herdstream.records.site import Site
-from herdstream.records.store import Store
+from herdstream.records.reading.options import ReadOptions
+from herdstream.records.site.settings import Site
+from herdstream.records.storage.registry import Registry
+from herdstream.records.storage.store import Store
 from herdstream.streams.live.following import Fixes
 from herdstream.streams.live.jsmm import load
 from support import ROOT, shared, species

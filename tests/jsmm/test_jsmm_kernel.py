@@ -15,7 +15,7 @@ from herdstream.models.jsmm.redistribution import Kernel, Moves, StepLikelihood
 from herdstream.offline.jsmm.habitats import read_cells
 from herdstream.offline.jsmm.track_study import track_study
 from herdstream.offline.jsmm.tracks import of_cell_tracks
-from herdstream.records.read_options import ReadOptions
+from herdstream.records.reading.options import ReadOptions
 from herdstream.streams.live.jsmm import place_steps
 from support import shared, species
 

@@ -7,7 +7,7 @@ import pytest
 from herdstream import InputError
 from herdstream.offline.jsmm.assemblage import assemble
 from herdstream.offline.jsmm.settings import Settings
-from herdstream.records.species_names import NameIndex
+from herdstream.records.sheets.species_names import NameIndex
 from support import shared
 
 SPECIES = ["Bos taurus", "Bos indicus", "Ovis aries"]

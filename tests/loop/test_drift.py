@@ -4,12 +4,12 @@ import pyarrow as pa
 from herdstream.models.drift import drift_start
 from herdstream.models.units import DAY_US, HOUR_US
 from herdstream.records import arrays
-from herdstream.records.commits import FORMAT, Commit
-from herdstream.records.draft import Draft
 from herdstream.records.observations import TIME
-from herdstream.records.registry import Registry
-from herdstream.records.store import Store
-from herdstream.streams.staleness import check_active_models, stored_health
+from herdstream.records.storage.commits import FORMAT, Commit
+from herdstream.records.storage.draft import Draft
+from herdstream.records.storage.registry import Registry
+from herdstream.records.storage.store import Store
+from herdstream.streams.live.staleness import check_active_models, stored_health
 
 
 def noise(seed, days=120):

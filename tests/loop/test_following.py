@@ -5,11 +5,11 @@ from hypothesis import strategies as st
 
 from herdstream.models.units import END_US, SECOND_US
 from herdstream.records import arrays
-from herdstream.records.checkpoint import dump_state, load_state
 from herdstream.records.observations import TIME
-from herdstream.streams.latest import Latest, News
+from herdstream.records.storage.checkpoint import dump_state, load_state
 from herdstream.streams.live.following import Following, Scored
 from herdstream.streams.live.loading import Loaded, Published
+from herdstream.streams.log.latest import Latest, News
 
 
 class CountsFixes:

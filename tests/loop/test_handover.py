@@ -4,10 +4,10 @@ import pandas as pd
 from loop.test_file_alerts import down, grazers, process
 
 from herdstream.records.identity import Resolver
-from herdstream.records.snapshot import Snapshot
-from herdstream.records.store import Store
+from herdstream.records.storage.snapshot import Snapshot
+from herdstream.records.storage.store import Store
 from herdstream.streams.alerts.feeds import TRACK
-from herdstream.streams.online_handover import taken_over
+from herdstream.streams.log.handover import taken_over
 
 
 def test_a_herd_that_goes_live_has_its_past_and_its_open_alerts(tmp_path):

@@ -11,8 +11,8 @@ from herdstream.offline.jobs import publishing
 from herdstream.records import messages
 from herdstream.records.errors import InputError
 from herdstream.records.messages import Tick
-from herdstream.records.registry import Registry
-from herdstream.records.store import Store
+from herdstream.records.storage.registry import Registry
+from herdstream.records.storage.store import Store
 from support.partitions import consume, frames
 from support.service import eventually, run, running
 from support.tables import START_US, as_rows, shaking

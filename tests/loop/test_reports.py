@@ -10,8 +10,8 @@ from herdstream.offline.jobs.finish import check_out, finish, finish_fit
 from herdstream.offline.jobs.inputs import Provenance, Source, job_inputs
 from herdstream.offline.jobs.report import Report, as_label
 from herdstream.records.errors import InputError
-from herdstream.records.read_options import ReadOptions
-from herdstream.records.side_tables import read_side_table, side_numbers
+from herdstream.records.reading.options import ReadOptions
+from herdstream.records.sheets.side_tables import read_side_table, side_numbers
 from herdstream.streams.progress import no_progress
 from support.tables import wandering
 
@@ -65,7 +65,7 @@ def test_a_report_never_replaces_its_own_input(tmp_path):
 
 
 def test_a_job_gets_the_fixes_that_the_engine_calls_good(tmp_path, monkeypatch):
-    monkeypatch.setattr("herdstream.records.merging.SLICE_ROWS", 100)
+    monkeypatch.setattr("herdstream.records.storage.merging.SLICE_ROWS", 100)
     fixes = wandering(3, np.arange(0, 3000, 10)).assign(species="cattle")
     fixes.loc[100, "lon"] += 1
     fixes.loc[200, ["lon", "lat"]] = 0

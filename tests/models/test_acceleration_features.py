@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from herdstream.models.acceleration_features import DIMENSIONS, NAMES, STATISTICS
+from herdstream.models.acceleration.features import DIMENSIONS, NAMES, STATISTICS
 from herdstream.models.activity_features import window_features
 from support import shared
 from support.collar_signals import TIME_S, named, unruly
@@ -73,7 +73,7 @@ def test_a_processor_with_narrow_vectors_matches_the_reference(tmp_path):
     windows = unruly(np.random.default_rng(2), 11)
     np.save(tmp_path / "windows.npy", windows)
     script = (
-        "import numpy as np, herdstream.models.acceleration_features as module\n"
+        "import numpy as np, herdstream.models.acceleration.features as module\n"
         "assert module.LANES == 4\n"
         "out = np.empty((11, 210), np.float32)\n"
         "module.write_paper_features(np.load('windows.npy'), out)\n"

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from herdstream.models.activity import STATES, Classifier, label_free_states
+from herdstream.models.activity.classifier import STATES, Classifier, label_free_states
+from herdstream.models.activity.fitting import DEFAULTS, fit_classifier
+from herdstream.models.activity.inputs import window_inputs
+from herdstream.models.activity.names import class_name, pair_by_posture
 from herdstream.models.activity_features import CONTEXT_NAMES, FEATURE_NAMES
-from herdstream.models.activity_fitting import DEFAULTS, fit_classifier
-from herdstream.models.activity_inputs import window_inputs
-from herdstream.models.activity_names import class_name, pair_by_posture
 from support.collar_signals import as_one_run, nodding
 
 CLASSES = ("chewing", "lying", "standing", "walking")
@@ -116,7 +116,7 @@ def test_a_saved_model_needs_neither_scikit_learn_nor_pickle(tmp_path):
     np.savez(tmp_path / "windows.npz", features=features, context=context)
     script = (
         "import sys, numpy as np\n"
-        "from herdstream.models.activity import Classifier\n"
+        "from herdstream.models.activity.classifier import Classifier\n"
         "model = Classifier.from_arrays(dict(np.load('model.npz', allow_pickle=False)))\n"
         "codes, confidence = model.predict(**np.load('windows.npz'))\n"
         "np.savez('found.npz', names=np.array(model.classes)[codes], confidence=confidence)\n"

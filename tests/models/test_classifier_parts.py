@@ -4,8 +4,8 @@ from scipy.special import expit
 from sklearn import metrics
 from sklearn.svm import SVC
 
-from herdstream.models.calibration import calibrated, fit_curve, reliability
-from herdstream.models.confusion import confusion_matrix, confusion_scores
+from herdstream.models.activity.calibration import calibrated, fit_curve, reliability
+from herdstream.models.activity.confusion import confusion_matrix, confusion_scores
 from herdstream.models.rbf import Svm
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from herdstream.models.correlation_interpolation import compute_interpolation_terms
+from herdstream.models.correlation.interpolation import compute_interpolation_terms
 
 HALFWAY, ON_THE_MARK = [-30.0, 30.0], [0.0, 0.0]
 

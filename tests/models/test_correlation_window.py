@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from herdstream.models.correlation_window import SlidingSum
+from herdstream.models.correlation.window import SlidingSum
 
 
 @given(st.integers(-20, 20), st.lists(st.tuples(st.integers(0, 12), st.integers(1, 99)), max_size=40))

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from herdstream.models.group_measures import group_measures, headings
+from herdstream.models.positions.group_measures import group_measures, headings
 
 # 8 m from east to west and 2 m from north to south.
 RECTANGLE = np.array([[-4.0, -1], [-4, 1], [4, -1], [4, 1]])

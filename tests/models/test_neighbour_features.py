@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from herdstream.models.neighbour_features import NEIGHBOUR_FEATURE_NAMES, neighbour_features
+from herdstream.models.positions.neighbour_features import NEIGHBOUR_FEATURE_NAMES, neighbour_features
 
 ESTIMATED = np.isin(NEIGHBOUR_FEATURE_NAMES, ["neighbour_median_distance_m", "periphery"])
 

@@ -3,8 +3,8 @@ import math
 import numpy as np
 import pytest
 
-from herdstream.models.online_environment import HISTORY, MAX_VARIABLES, MIN_MEASUREMENTS, OnlineEnvironment
-from herdstream.records.checkpoint import dump_state, load_state
+from herdstream.models.environment.online import HISTORY, MAX_VARIABLES, MIN_MEASUREMENTS, OnlineEnvironment
+from herdstream.records.storage.checkpoint import dump_state, load_state
 
 NAMES = [f"feature_{number}{suffix}" for suffix in ("_24h", "") for number in range(8)]
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
+from herdstream.models.acceleration.orientation_free import NAMES
 from herdstream.models.activity_features import window_features
-from herdstream.models.orientation_free import NAMES
 from support.collar_signals import TIME_S, named, unruly
 
 norm = np.linalg.norm

@@ -5,12 +5,16 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
-from herdstream.models import partition_search
-from herdstream.models.correlation import choose_fit, fit_models
-from herdstream.models.correlation_sums import sum_terms
-from herdstream.models.partition import cut_at_other_widths, measure_stability, partition_optimally
-from herdstream.models.partition_search import accumulate, compute_cost, cut_optimally
-from herdstream.models.partition_weights import Steps
+from herdstream.models.correlation import partition_search
+from herdstream.models.correlation.indices import choose_fit, fit_models
+from herdstream.models.correlation.partition import (
+    cut_at_other_widths,
+    measure_stability,
+    partition_optimally,
+)
+from herdstream.models.correlation.partition_search import accumulate, compute_cost, cut_optimally
+from herdstream.models.correlation.partition_weights import Steps
+from herdstream.models.correlation.sums import sum_terms
 from support.regimes import BASELINE, SCENARIO_1, SCENARIO_2, Regime, is_right, simulate_regimes, terms_of
 
 

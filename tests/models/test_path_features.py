@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from herdstream.models.path_features import PATH_FEATURE_NAMES, path_features
+from herdstream.models.positions.path_features import PATH_FEATURE_NAMES, path_features
 
 RADII_M = np.array([2.5, 5, 10, 20, 40])
 

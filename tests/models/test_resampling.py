@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from herdstream.models.resampling import cut_windows
+from herdstream.models.acceleration.resampling import cut_windows
 from herdstream.models.series import Series
 from herdstream.models.units import BEGINNING_US
 

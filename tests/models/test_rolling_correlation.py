@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from herdstream.models.correlation import correlate
-from herdstream.models.correlation_sums import compute_track_terms, sum_terms
-from herdstream.models.rolling_correlation import RollingCorrelation, ladder_s, look_back_s
+from herdstream.models.correlation.indices import correlate
+from herdstream.models.correlation.rolling import RollingCorrelation, ladder_s, look_back_s
+from herdstream.models.correlation.sums import compute_track_terms, sum_terms
 from support import shared
 from support.correlated_herd import Herd, on_plane
 

@@ -7,18 +7,18 @@ import pandas as pd
 import pytest
 
 import herdstream
-from herdstream.models import activity_fitting
+from herdstream.models.activity import fitting as activity_fitting
 from herdstream.models.units import END_US
 from herdstream.offline.activity.job import _chance_kappa, held_out_loss, refit
 from herdstream.offline.simulator import Scenario, write_simulation
 from herdstream.records import arrays
-from herdstream.records.checkpoint import dump_state, load_state
 from herdstream.records.errors import InputError
-from herdstream.records.labels import add_label
-from herdstream.records.registry import Registry
-from herdstream.records.site import Site
-from herdstream.records.store import Store
-from herdstream.streams.engine import HerdEngine
+from herdstream.records.site.settings import Site
+from herdstream.records.storage.checkpoint import dump_state, load_state
+from herdstream.records.storage.labels import add_label
+from herdstream.records.storage.registry import Registry
+from herdstream.records.storage.store import Store
+from herdstream.streams.engine.herd import HerdEngine
 from herdstream.streams.live.activity import load
 from support.tables import START_US, assert_same, at, frames_of, observations_of, shaking
 

@@ -4,8 +4,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from herdstream.models import activity_fitting
-from herdstream.models.activity_inputs import window_inputs
+from herdstream.models.activity import fitting as activity_fitting
+from herdstream.models.activity.inputs import window_inputs
 from herdstream.offline.activity import sample as sampling
 from herdstream.offline.activity import search, training
 from herdstream.offline.activity.cases import Cases
@@ -13,7 +13,7 @@ from herdstream.offline.activity.sample import LabelledWindows, Sample
 from herdstream.offline.activity.timeline import Timeline
 from herdstream.offline.activity.training import train
 from herdstream.records.errors import InputError
-from herdstream.records.observation_sheet import Bout
+from herdstream.records.sheets.observation_sheet import Bout
 from support.collar_signals import as_one_run, nodding
 
 HZ = {"chewing": 1, "walking": 2, "trotting": 3}

@@ -9,10 +9,11 @@ import pytest
 import shapely
 
 import herdstream
-from herdstream.records.snapshot import Snapshot
-from herdstream.streams import export_other_columns, exporting
-from herdstream.streams.export_csv import write_csv
-from herdstream.streams.export_formats import write_file
+from herdstream.records.storage.snapshot import Snapshot
+from herdstream.streams.export import other_columns as export_other_columns
+from herdstream.streams.export import tables as exporting
+from herdstream.streams.export.formats import write_file
+from herdstream.streams.export.safe_csv import write_csv
 from support.service import COMMAND, run
 from support.tables import START, assert_same, at, shaking, wandering
 

@@ -18,7 +18,7 @@ import herdstream
 from herdstream.cli.main import app
 from herdstream.offline.problems import PROBLEMS, Placed, Simulation, Trial
 from herdstream.records.errors import InputError
-from herdstream.records.site import load_site
+from herdstream.records.site.settings import load_site
 from support import ROOT
 
 HOUR = timedelta(hours=1)

@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyproj
 import pytest
 
-from herdstream.offline.simulated_gps import FARM_PROJECTION
 from herdstream.offline.simulator import Scenario, simulate_chunks, true_indices, write_simulation
+from herdstream.offline.simulator.gps import FARM_PROJECTION
 from herdstream.records.errors import InputError
 from herdstream.records.observations import SCHEMAS, SIMULATED_PREFIX
 

@@ -4,9 +4,9 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 import pytest
 
-from herdstream.records.bursts import MAX_BURST_SAMPLES
-from herdstream.records.json_rows import read_rows
-from herdstream.records.read_options import ReadOptions
+from herdstream.records.reading.bursts import MAX_BURST_SAMPLES
+from herdstream.records.reading.json_rows import read_rows
+from herdstream.records.reading.options import ReadOptions
 from support.reading import as_columns
 
 START = datetime(2026, 5, 10, 8, tzinfo=UTC)

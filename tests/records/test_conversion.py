@@ -6,10 +6,10 @@ import pandas as pd
 import pytest
 
 from herdstream.models.flag_reasons import Flag
-from herdstream.records import csv_source
 from herdstream.records.errors import InputError
-from herdstream.records.read_options import read_options
-from herdstream.records.reading import Reader
+from herdstream.records.reading import csv_source
+from herdstream.records.reading.files import Reader
+from herdstream.records.reading.options import read_options
 from support import shared
 from support.reading import as_columns, read, save
 

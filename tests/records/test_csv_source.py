@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from herdstream.records import csv_source
 from herdstream.records.errors import InputError
-from herdstream.records.reading import Reader, ReadOptions
+from herdstream.records.reading import csv_source
+from herdstream.records.reading.files import Reader, ReadOptions
 from support.reading import read, save
 
 T = "2026-05-10T08:00:00Z"

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from herdstream.records.reading import Reader, ReadOptions
+from herdstream.records.reading.files import Reader, ReadOptions
 from support import SHARED_DATA, shared
 from support.reading import as_columns, read, save
 

@@ -13,10 +13,10 @@ from hypothesis import strategies as st
 
 from herdstream.records import arrays, messages
 from herdstream.records.errors import InputError
-from herdstream.records.json_rows import read_rows
-from herdstream.records.read_options import ReadOptions
-from herdstream.records.site import Site
-from herdstream.records.site_devices import UNITS, DecodedField, DeviceProfile
+from herdstream.records.reading.json_rows import read_rows
+from herdstream.records.reading.options import ReadOptions
+from herdstream.records.site.devices import UNITS, DecodedField, DeviceProfile
+from herdstream.records.site.settings import Site
 from support.reading import as_columns
 from support.uplinks import RECEIVED, chirpstack, things_stack
 

@@ -5,12 +5,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from herdstream.records.columns import SYNONYMS
 from herdstream.records.errors import InputError
-from herdstream.records.json_rows import MAX_DISTINCT_KEYS, read_messages, read_rows
-from herdstream.records.json_text import MAX_NESTING, MAX_ROW_BYTES, MAX_ROWS, MAX_VALUES, TooLarge
-from herdstream.records.reading import ReadOptions
-from herdstream.records.site import Site
+from herdstream.records.reading.columns import SYNONYMS
+from herdstream.records.reading.files import ReadOptions
+from herdstream.records.reading.json_rows import MAX_DISTINCT_KEYS, read_messages, read_rows
+from herdstream.records.reading.json_text import MAX_NESTING, MAX_ROW_BYTES, MAX_ROWS, MAX_VALUES, TooLarge
+from herdstream.records.site.settings import Site
 from support.reading import as_columns, read
 
 T = "2026-05-10T08:00:00Z"

@@ -1,8 +1,8 @@
 import pytest
 
 from herdstream.records.errors import HerdstreamError, InputError
-from herdstream.records.labels import add_label, read_labels, remove_label
-from herdstream.records.store import Store
+from herdstream.records.storage.labels import add_label, read_labels, remove_label
+from herdstream.records.storage.store import Store
 
 NOON_US = 1_750_000_000_000_000
 

@@ -4,8 +4,8 @@ from operator import xor
 import pytest
 
 from herdstream.models.flag_reasons import Flag
-from herdstream.records import nmea_source
 from herdstream.records.errors import InputError
+from herdstream.records.reading import nmea_source
 from support.reading import read, save
 
 PLACE = "2430.0000,S,03115.0000,E"

@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 from herdstream.records.errors import InputError
-from herdstream.records.observation_sheet import read_sheet
-from herdstream.records.read_options import ReadOptions
+from herdstream.records.reading.options import ReadOptions
+from herdstream.records.sheets.observation_sheet import read_sheet
 
 EXPECTED = [
     ("Daisy", "06-05 21:50:00", "06-05 21:58:00", "grazing"),

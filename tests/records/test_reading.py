@@ -8,10 +8,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from herdstream.records import sources
 from herdstream.records.errors import InputError
 from herdstream.records.observations import DEFAULT_HERD, NO_HERD
-from herdstream.records.reading import Reader, ReadOptions
+from herdstream.records.reading import sources
+from herdstream.records.reading.files import Reader, ReadOptions
 from support import shared
 from support.reading import read, save
 from support.tables import wandering
@@ -177,7 +177,7 @@ def test_the_machines_zone_is_not_used_and_pyproj_is_not_loaded(tmp_path, monkey
     monkeypatch.setenv("TZ", "America/Denver")
     script = """
 import pathlib, sys
-from herdstream.records.reading import Reader, ReadOptions
+from herdstream.records.reading.files import Reader, ReadOptions
 for zone in (None, "Africa/Nairobi"):
     (chunk,) = Reader(pathlib.Path(sys.argv[1]), ReadOptions(timezone=zone))
     print(chunk["fixes"]["time"][0].as_py().hour)

@@ -3,11 +3,11 @@ import json
 import pandas as pd
 import pytest
 
-from herdstream.records.commits import Collar
 from herdstream.records.errors import InputError
 from herdstream.records.identity import Resolver
-from herdstream.records.site import Site, load_site
+from herdstream.records.site.settings import Site, load_site
 from herdstream.records.species import Traits, usual_traits
+from herdstream.records.storage.commits import Collar
 from support import shared
 
 MOVED_COLLAR = """

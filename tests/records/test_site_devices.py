@@ -3,8 +3,8 @@ import re
 import pytest
 
 from herdstream.records.errors import InputError
-from herdstream.records.site import load_site
-from herdstream.records.site_devices import DeviceIndex, DeviceProfile, Mqtt
+from herdstream.records.site.devices import DeviceIndex, DeviceProfile, Mqtt
+from herdstream.records.site.settings import load_site
 from support.reading import save
 
 

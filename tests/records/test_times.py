@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from herdstream.records import csv_source
 from herdstream.records.errors import InputError
-from herdstream.records.site import Site
+from herdstream.records.reading import csv_source
+from herdstream.records.site.settings import Site
 from support.reading import read, save
 
 MOMENT = datetime(2026, 5, 20, 13, 4, 5, tzinfo=UTC)

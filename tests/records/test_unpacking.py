@@ -10,9 +10,9 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from herdstream.records import unpacking
 from herdstream.records.errors import InputError
-from herdstream.records.reading import Reader, ReadOptions
+from herdstream.records.reading import unpacking
+from herdstream.records.reading.files import Reader, ReadOptions
 from support.reading import as_columns, read, save
 
 T = "2026-05-10T08:00:00Z"
@@ -113,7 +113,7 @@ def test_the_unpacked_size_is_limited(tmp_path, monkeypatch):
 CAPPED = """
 import pathlib, re, resource, sys
 from herdstream.records.errors import InputError
-from herdstream.records.reading import Reader, ReadOptions
+from herdstream.records.reading.files import Reader, ReadOptions
 used_kb = int(re.search(r"VmData:\\s*(\\d+)", open("/proc/self/status").read())[1])
 resource.setrlimit(resource.RLIMIT_DATA, (used_kb * 1024 + (1500 << 20),) * 2)
 for path in sys.argv[1:]:

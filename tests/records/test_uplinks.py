@@ -5,9 +5,9 @@ from datetime import datetime, timedelta
 import pytest
 
 from herdstream.models.flag_reasons import Flag
-from herdstream.records.read_options import ReadOptions
-from herdstream.records.site import load_site
-from herdstream.records.uplinks import read_uplinks, uplink_format
+from herdstream.records.reading.options import ReadOptions
+from herdstream.records.site.settings import load_site
+from herdstream.records.uplinks.saved import read_uplinks, uplink_format
 from support import shared
 from support.reading import as_columns, save
 from support.uplinks import EUI, RECEIVED, chirpstack, things_stack

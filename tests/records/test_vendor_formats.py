@@ -7,7 +7,7 @@ import pytest
 
 from herdstream.models.flag_reasons import Flag
 from herdstream.records.errors import InputError
-from herdstream.records.reading import Reader, ReadOptions
+from herdstream.records.reading.files import Reader, ReadOptions
 from support.reading import as_columns, read, save
 
 MOMENT = datetime(2026, 5, 20, 13, 4, 5, tzinfo=UTC)

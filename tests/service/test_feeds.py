@@ -14,14 +14,14 @@ import pytest
 from kafka import KafkaProducer
 
 from herdstream.records.errors import InputError
-from herdstream.records.read_options import ReadOptions
-from herdstream.records.site import Site
-from herdstream.records.site_devices import Mqtt
-from herdstream.records.store import Store
-from herdstream.streams.feed_thread import BATCH_MESSAGES, take_messages
-from herdstream.streams.feeds import running_feeds
-from herdstream.streams.kafka_log import ensure_topics
-from herdstream.streams.log import Unavailable
+from herdstream.records.reading.options import ReadOptions
+from herdstream.records.site.devices import Mqtt
+from herdstream.records.site.settings import Site
+from herdstream.records.storage.store import Store
+from herdstream.streams.intake.feed_thread import BATCH_MESSAGES, take_messages
+from herdstream.streams.intake.feeds import running_feeds
+from herdstream.streams.log.interface import Unavailable
+from herdstream.streams.log.kafka_log import ensure_topics
 from support.mosquitto import mosquitto, require_mosquitto
 from support.service import eventually
 

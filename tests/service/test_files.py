@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from herdstream.client import Client
-from herdstream.streams.uploads import MAX_FILE_BYTES
+from herdstream.streams.web.uploads import MAX_FILE_BYTES
 from support.service import TOKEN, eventually, running
 from support.tables import START, as_rows, at, wandering
 

@@ -7,8 +7,8 @@ import pytest
 from fastapi import HTTPException, Request
 
 from herdstream.records.errors import InputError
-from herdstream.streams import limits
-from herdstream.streams.limits import RATE_VARIABLE, SMALL_BODY_BYTES, Admission, RateLimit
+from herdstream.streams.web import limits
+from herdstream.streams.web.limits import RATE_VARIABLE, SMALL_BODY_BYTES, Admission, RateLimit
 
 MIB = 2**20
 

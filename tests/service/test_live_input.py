@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from kafka import KafkaProducer
 
-from herdstream.records.json_text import MAX_BODY_BYTES, MAX_ROWS
+from herdstream.records.reading.json_text import MAX_BODY_BYTES, MAX_ROWS
 from support.mosquitto import mosquitto
 from support.service import eventually, running
 from support.uplinks import chirpstack, things_stack

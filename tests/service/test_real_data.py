@@ -3,7 +3,7 @@
 import pytest
 
 import herdstream
-from herdstream.records.store import Store
+from herdstream.records.storage.store import Store
 from support import shared
 from support.service import running
 from support.tables import assert_same_results

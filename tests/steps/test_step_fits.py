@@ -18,9 +18,9 @@ from herdstream.offline.steps.job import refit
 from herdstream.offline.steps.settings import StepSettings
 from herdstream.records.errors import InputError
 from herdstream.records.habitat.rasters import write_geotiff
-from herdstream.records.registry import Registry
-from herdstream.records.site import Site
-from herdstream.records.store import Store
+from herdstream.records.site.settings import Site
+from herdstream.records.storage.registry import Registry
+from herdstream.records.storage.store import Store
 from support import ROOT, shared
 
 CELL_M, CELLS = 50, 400

@@ -13,9 +13,9 @@ import herdstream
 from herdstream.models.steps.model import scores_from
 from herdstream.models.units import END_US, MINUTE_US
 from herdstream.records.identity import Resolver
-from herdstream.records.registry import Registry
 from herdstream.records.roster import Roster
-from herdstream.records.store import Store
+from herdstream.records.storage.registry import Registry
+from herdstream.records.storage.store import Store
 from herdstream.streams.alerts.watch import Watch
 from herdstream.streams.live.following import Fixes
 from herdstream.streams.live.steps import load

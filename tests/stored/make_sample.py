@@ -18,7 +18,7 @@ import numpy as np
 import pandas as pd
 
 import herdstream
-from herdstream.records.commits import FORMAT
+from herdstream.records.storage.commits import FORMAT
 from support.partitions import frames
 from support.service import running
 from support.tables import COMPARED, as_rows, at, shaking, wandering

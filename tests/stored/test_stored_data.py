@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import herdstream
-from herdstream.records.commits import FORMAT
+from herdstream.records.storage.commits import FORMAT
 from support.service import running
 from support.tables import assert_same, shaking
 

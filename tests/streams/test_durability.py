@@ -14,15 +14,17 @@ import herdstream
 from herdstream.records import messages
 from herdstream.records.messages import Frame, Tick
 from herdstream.records.results import archived
-from herdstream.records.site import Retention
-from herdstream.records.snapshot import Snapshot
-from herdstream.records.store import Store
-from herdstream.streams import compaction, embedded, repeats
-from herdstream.streams.backlog import Backlog
+from herdstream.records.site.settings import Retention
+from herdstream.records.storage.snapshot import Snapshot
+from herdstream.records.storage.store import Store
 from herdstream.streams.backoff import Backoff
-from herdstream.streams.partition import Partition
+from herdstream.streams.history.backlog import Backlog
+from herdstream.streams.history.reviser import catch_up
+from herdstream.streams.intake import repeats
+from herdstream.streams.log import embedded
+from herdstream.streams.log.partition import Partition
 from herdstream.streams.progress import no_progress
-from herdstream.streams.reviser import catch_up
+from herdstream.streams.upkeep import compaction
 from support.partitions import WRITER, consume, frames, live_log
 from support.service import eventually
 from support.tables import START_US, assert_same_results, wandering

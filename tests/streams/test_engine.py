@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 from herdstream.models.units import END_US, HOUR_US, MINUTE_US, SECOND_US
 from herdstream.records import arrays
-from herdstream.records.checkpoint import dump_state, load_state
-from herdstream.streams.engine import HerdEngine
-from herdstream.streams.warm_up import warm_up
+from herdstream.records.storage.checkpoint import dump_state, load_state
+from herdstream.streams.engine.herd import HerdEngine
+from herdstream.streams.engine.warm_up import warm_up
 from support.tables import (
     START,
     START_US,

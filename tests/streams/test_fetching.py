@@ -12,13 +12,13 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from herdstream.records.errors import InputError
-from herdstream.records.read_options import ReadOptions
-from herdstream.records.site import load_site
-from herdstream.records.snapshot import ALL_TIME, Snapshot
-from herdstream.records.store import Store
-from herdstream.streams import fetch_ledger
-from herdstream.streams.fetch_new_lines import line_encoding, write_new_lines
-from herdstream.streams.fetching import Fetcher, running_fetchers
+from herdstream.records.reading.options import ReadOptions
+from herdstream.records.site.settings import load_site
+from herdstream.records.storage.snapshot import ALL_TIME, Snapshot
+from herdstream.records.storage.store import Store
+from herdstream.streams.fetching import ledger as fetch_ledger
+from herdstream.streams.fetching.new_lines import line_encoding, write_new_lines
+from herdstream.streams.fetching.schedule import Fetcher, running_fetchers
 from support.mock_http import Reply, mock_server
 from support.service import eventually
 

@@ -10,12 +10,12 @@ import herdstream
 from herdstream.records import arrays, messages
 from herdstream.records.errors import InputError
 from herdstream.records.messages import Frame, Tick
-from herdstream.records.store import Store, Superseded
-from herdstream.streams.backlog import Backlog
-from herdstream.streams.commit_schedule import CommitSchedule
-from herdstream.streams.engine import HerdEngine
+from herdstream.records.storage.store import Store, Superseded
+from herdstream.streams.engine.herd import HerdEngine
+from herdstream.streams.history.backlog import Backlog
+from herdstream.streams.history.reviser import catch_up
+from herdstream.streams.log.commit_schedule import CommitSchedule
 from herdstream.streams.progress import no_progress
-from herdstream.streams.reviser import catch_up
 from support.partitions import consume, frames, live_log
 from support.tables import START, START_US, assert_same_results, observations_of, shaking, wandering
 

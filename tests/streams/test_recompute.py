@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import herdstream
-from herdstream.records.store import Store
+from herdstream.records.storage.store import Store
 from support.tables import START, assert_same, assert_same_results, at, shaking, wandering
 
 
@@ -45,9 +45,9 @@ def test_recomputing_a_span_gives_the_same_rows(tmp_path):
 def test_files_in_any_order_and_small_slices_change_nothing(tmp_path, monkeypatch):
     frame, _ = collars(15, 200)
     herdstream.process(frame, tmp_path / "whole")
-    monkeypatch.setattr("herdstream.records.merging.SLICE_ROWS", 500)
-    monkeypatch.setattr("herdstream.records.draft.GROUP_ROWS", 300)
-    monkeypatch.setattr("herdstream.records.draft.SPILL_VALUES", 1)
+    monkeypatch.setattr("herdstream.records.storage.merging.SLICE_ROWS", 500)
+    monkeypatch.setattr("herdstream.records.storage.draft.GROUP_ROWS", 300)
+    monkeypatch.setattr("herdstream.records.storage.draft.SPILL_VALUES", 1)
     shuffled = frame.sample(frac=1, random_state=0)
     herdstream.process([shuffled[start::3] for start in range(3)], tmp_path / "shuffled")
     assert_same_results(tmp_path / "shuffled", tmp_path / "whole")
@@ -90,7 +90,7 @@ def test_measurements_give_estimates_in_either_order_and_estimates_are_never_rev
 def test_working_a_few_hours_at_a_time_changes_nothing(tmp_path, monkeypatch):
     frame, _ = collars(600, 200)
     herdstream.process(frame, tmp_path / "whole")
-    monkeypatch.setattr("herdstream.streams.engine.OPEN_ANIMAL_HOURS", 200)
+    monkeypatch.setattr("herdstream.streams.engine.herd.OPEN_ANIMAL_HOURS", 200)
     herdstream.process(frame, tmp_path / "cut")
     assert_same_results(tmp_path / "cut", tmp_path / "whole")
 

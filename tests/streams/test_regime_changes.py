@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 import herdstream
-from herdstream.models.correlation_window import SlidingSum
-from herdstream.models.rolling_correlation import RollingCorrelation, look_back_s
-from herdstream.records.checkpoint import dump_state, load_state
+from herdstream.models.correlation.rolling import RollingCorrelation, look_back_s
+from herdstream.models.correlation.window import SlidingSum
+from herdstream.records.storage.checkpoint import dump_state, load_state
 from support.correlated_herd import on_plane
 from support.regimes import BASELINE, START, Regime, as_fixes, simulate_regimes
 

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 import herdstream
-from herdstream.records import collars
-from herdstream.records.store import Store
+from herdstream.records.storage import collars
+from herdstream.records.storage.store import Store
 from support import shared
 from support.tables import assert_same, assert_same_results, at, deployments, shaking, wandering
 

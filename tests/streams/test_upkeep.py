@@ -10,15 +10,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import herdstream
-from herdstream.records.commits import FORMAT, Commit
-from herdstream.records.reading import ReadOptions
-from herdstream.records.site import Retention
-from herdstream.records.snapshot import Snapshot
-from herdstream.records.store import Store, Superseded
-from herdstream.streams import compaction
-from herdstream.streams.backlog import Backlog
-from herdstream.streams.importing import import_sources
+from herdstream.records.reading.files import ReadOptions
+from herdstream.records.site.settings import Retention
+from herdstream.records.storage.commits import FORMAT, Commit
+from herdstream.records.storage.snapshot import Snapshot
+from herdstream.records.storage.store import Store, Superseded
+from herdstream.streams.history.backlog import Backlog
+from herdstream.streams.history.importing import import_sources
 from herdstream.streams.progress import no_progress
+from herdstream.streams.upkeep import compaction
 from support.partitions import consume, live_log
 from support.service import running
 from support.tables import COMPARED, START, as_rows, assert_same, assert_same_results, at, shaking, wandering
@@ -223,7 +223,7 @@ def test_a_service_runs_on_a_bucket_through_kafka(parts, bucket, broker, tmp_pat
 
 def test_cores_and_a_dask_cluster_give_the_results_of_one_process(tmp_path, monkeypatch):
     distributed = pytest.importorskip("distributed")
-    monkeypatch.setattr("herdstream.records.draft.GROUP_ROWS", 2000)
+    monkeypatch.setattr("herdstream.records.storage.draft.GROUP_ROWS", 2000)
     seconds = (np.arange(0, 80 * 3600, 1800)[:, None] + np.arange(120) / 10).ravel()
     moving = seconds % 7200 < 3600
     frames = [

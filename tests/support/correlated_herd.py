@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.signal import lfilter
 
-from herdstream.models.rolling_correlation import WINDOW_STEPS, RollingCorrelation, ladder_s
+from herdstream.models.correlation.rolling import WINDOW_STEPS, RollingCorrelation, ladder_s
 
 INDICES = ("drift", "diffusion", "total")
 CHUNK_MARKS = 200

@@ -8,17 +8,17 @@ from contextlib import closing
 from filelock import FileLock, Timeout
 
 import herdstream
-from herdstream.records.checkpoint import load_state
-from herdstream.records.collars import Census
 from herdstream.records.results import archived
-from herdstream.records.snapshot import Snapshot
-from herdstream.records.store import Store
-from herdstream.streams.backlog import Backlog
-from herdstream.streams.checkpoints import Checkpoints
-from herdstream.streams.partition import PartitionState
+from herdstream.records.storage.checkpoint import load_state
+from herdstream.records.storage.collars import Census
+from herdstream.records.storage.snapshot import Snapshot
+from herdstream.records.storage.store import Store
+from herdstream.streams.history.backlog import Backlog
+from herdstream.streams.history.reviser import catch_up
+from herdstream.streams.log.checkpoints import Checkpoints
+from herdstream.streams.log.partition import PartitionState
+from herdstream.streams.log.worker import SESSION_TIMEOUT_S
 from herdstream.streams.progress import no_progress
-from herdstream.streams.reviser import catch_up
-from herdstream.streams.worker import SESSION_TIMEOUT_S
 from support.load import Load
 from support.processes import cluster
 from support.tables import COMPARED, assert_same_results

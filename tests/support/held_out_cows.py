@@ -3,10 +3,10 @@
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from herdstream.models.activity import STATES, label_free_states
+from herdstream.models.activity.classifier import STATES, label_free_states
+from herdstream.models.activity.confusion import confusion_matrix, confusion_scores
+from herdstream.models.activity.inputs import MOTION_NAMES
 from herdstream.models.activity_features import CONTEXT_NAMES, FEATURE_NAMES
-from herdstream.models.activity_inputs import MOTION_NAMES
-from herdstream.models.confusion import confusion_matrix, confusion_scores
 from herdstream.offline.activity.cases import Cases
 from herdstream.offline.activity.training import train
 

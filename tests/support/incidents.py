@@ -7,16 +7,16 @@ from datetime import datetime
 import pyarrow as pa
 
 from herdstream.models.units import HOUR_US, MINUTE_US, SECOND_US
-from herdstream.records.commits import FORMAT, Commit
-from herdstream.records.draft import Draft
 from herdstream.records.results import RESULTS, result
-from herdstream.records.site import load_site
-from herdstream.records.store import Store
-from herdstream.streams.grants import Grant
+from herdstream.records.site.settings import load_site
+from herdstream.records.storage.commits import FORMAT, Commit
+from herdstream.records.storage.draft import Draft
+from herdstream.records.storage.store import Store
 from herdstream.streams.incidents import courier
 from herdstream.streams.incidents.following import Follower
 from herdstream.streams.incidents.inbox import Inbox, Wanted
 from herdstream.streams.incidents.ledger import Ledger
+from herdstream.streams.web.grants import Grant
 from support.mock_http import Reply
 
 KEY = bytes(range(32))

@@ -6,8 +6,8 @@ import numpy as np
 
 from herdstream.records import messages
 from herdstream.records.messages import Tick
-from herdstream.records.store import Store
-from herdstream.streams.partition import Partition
+from herdstream.records.storage.store import Store
+from herdstream.streams.log.partition import Partition
 from support.tables import START_US, observations_of, shaking, wandering
 
 WRITER = ThreadPoolExecutor(1)

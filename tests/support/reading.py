@@ -5,7 +5,7 @@ from collections import defaultdict
 import pyarrow as pa
 
 from herdstream.records.observations import OPTIONAL_COLUMNS, SCHEMAS
-from herdstream.records.reading import Reader, ReadOptions
+from herdstream.records.reading.files import Reader, ReadOptions
 
 
 def as_columns(chunks):

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.signal import lfilter
 
-from herdstream.models.correlation_sums import compute_track_terms
+from herdstream.models.correlation.sums import compute_track_terms
 
 
 class Regime(NamedTuple):

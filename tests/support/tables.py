@@ -7,8 +7,8 @@ import pyarrow as pa
 import herdstream
 from herdstream.models.units import END_US
 from herdstream.records import arrays
-from herdstream.records.reading import Reader, ReadOptions
-from herdstream.streams.engine import HerdEngine
+from herdstream.records.reading.files import Reader, ReadOptions
+from herdstream.streams.engine.herd import HerdEngine
 
 START = pd.Timestamp("2024-05-01T08:00:00Z")
 START_US = START.value // 1000

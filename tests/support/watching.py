@@ -7,11 +7,11 @@ import pyarrow as pa
 
 from herdstream.models.units import END_US, HOUR_US
 from herdstream.records import arrays
-from herdstream.records.checkpoint import dump_state, load_state
 from herdstream.records.identity import Resolver
 from herdstream.records.observations import TIME
 from herdstream.records.roster import Roster
-from herdstream.records.site_alerts import Alerts
+from herdstream.records.site.alerts import Alerts
+from herdstream.records.storage.checkpoint import dump_state, load_state
 from herdstream.streams.alerts.watch import Watch
 
 START_US = 1_780_000_000 // 86_400 * 86_400 * 10**6

@@ -9,13 +9,13 @@ import httpx
 import uvicorn
 
 import herdstream
-from herdstream.records.read_options import read_options
-from herdstream.records.store import Store
-from herdstream.streams.embedded import EmbeddedLog
+from herdstream.records.reading.options import read_options
+from herdstream.records.storage.store import Store
 from herdstream.streams.incidents.desk import Desk, open_records
-from herdstream.streams.ingest import Ingest
-from herdstream.streams.tokens import ServiceTokens
-from herdstream.streams.web import create_app
+from herdstream.streams.intake.ingest import Ingest
+from herdstream.streams.log.embedded import EmbeddedLog
+from herdstream.streams.web.app import create_app
+from herdstream.streams.web.tokens import ServiceTokens
 from support.service import eventually
 
 

@@ -13,9 +13,9 @@ from herdstream.offline.jsmm.captures.sheets import TRAP, Sheet
 from herdstream.offline.jsmm.habitats import id_keys
 from herdstream.offline.jsmm.tracks import species_codes, times_us
 from herdstream.records.errors import InputError
-from herdstream.records.read_options import ReadOptions
-from herdstream.records.side_tables import Table
-from herdstream.records.species_names import SPECIES_COLUMNS, species_of
+from herdstream.records.reading.options import ReadOptions
+from herdstream.records.sheets.side_tables import Table
+from herdstream.records.sheets.species_names import SPECIES_COLUMNS, species_of
 
 MOST_DAYS = 1000
 DAY = ("day", "night", "date")

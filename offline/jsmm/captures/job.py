@@ -16,9 +16,9 @@ from herdstream.offline.jsmm.settings import Settings, given
 from herdstream.offline.jsmm.study import Study
 from herdstream.records.errors import InputError
 from herdstream.records.extras import needs_extra
-from herdstream.records.read_options import ReadOptions
-from herdstream.records.side_tables import Table
-from herdstream.records.store import Store
+from herdstream.records.reading.options import ReadOptions
+from herdstream.records.sheets.side_tables import Table
+from herdstream.records.storage.store import Store
 from herdstream.streams.progress import OnProgress, no_progress
 
 with needs_extra("bayes"):

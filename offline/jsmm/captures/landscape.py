@@ -18,7 +18,7 @@ from herdstream.offline.jsmm.habitats import CELL_COLUMNS, MOST_HABITATS, class_
 from herdstream.records.errors import InputError
 from herdstream.records.habitat import lines
 from herdstream.records.habitat.plane import LON_LAT, Plane, check_comparable, reproject
-from herdstream.records.species_names import some
+from herdstream.records.sheets.species_names import some
 
 MOST_NODES = 60_000
 XY = {"x": ("x", "xm", "easting"), "y": ("y", "ym", "northing")}

@@ -9,8 +9,8 @@ import pandas as pd
 from herdstream.models.kernel import Floats, Ints
 from herdstream.offline.jsmm.habitats import id_keys
 from herdstream.records.errors import InputError
-from herdstream.records.side_tables import Table, read_side_table, side_numbers
-from herdstream.records.species_names import column_named, some
+from herdstream.records.sheets.side_tables import Table, read_side_table, side_numbers
+from herdstream.records.sheets.species_names import column_named, some
 
 TRAP = ("trap", "trapid", "station", "detector", "site")
 

@@ -16,7 +16,7 @@ from herdstream.models.diffusion.likelihood import Diffusion
 from herdstream.models.diffusion.table import Table, Values
 from herdstream.models.diffusion.trapping import Legs
 from herdstream.records.errors import InputError
-from herdstream.records.files import write_whole
+from herdstream.records.storage.files import write_whole
 from herdstream.streams.progress import OnProgress
 
 log = logging.getLogger(__name__)

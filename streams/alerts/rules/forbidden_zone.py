@@ -4,7 +4,7 @@ import numpy as np
 
 from herdstream.models.kernel import Floats, Ints
 from herdstream.records.roster import Roster
-from herdstream.records.site_alerts import Limits
+from herdstream.records.site.alerts import Limits
 from herdstream.streams.alerts.cast import Group
 from herdstream.streams.alerts.places import DistanceRule, place, positions
 from herdstream.streams.alerts.scene import Scene

@@ -5,7 +5,7 @@ import numpy as np
 from herdstream.models.kernel import Floats, Ints
 from herdstream.models.units import MINUTE_US
 from herdstream.records.roster import Roster
-from herdstream.records.site_alerts import Limits
+from herdstream.records.site.alerts import Limits
 from herdstream.records.species import plain_species
 from herdstream.streams.alerts.cast import Group
 from herdstream.streams.alerts.feeds import RECENT

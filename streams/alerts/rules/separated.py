@@ -3,9 +3,9 @@
 import numpy as np
 
 from herdstream.models.baselines import median, trailing_max, usual_peak
-from herdstream.models.cohesion import distance_to_company_m
 from herdstream.models.kernel import Bools, Floats, Ints
 from herdstream.models.ledger import run_starts
+from herdstream.models.positions.cohesion import distance_to_company_m
 from herdstream.models.units import HOUR_US
 from herdstream.records.roster import Roster
 from herdstream.streams.alerts.cast import Group

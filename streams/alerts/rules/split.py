@@ -3,8 +3,8 @@
 import numpy as np
 
 from herdstream.models.baselines import median, usual_peak
-from herdstream.models.cohesion import widest_gap_m
 from herdstream.models.kernel import Floats, Ints
+from herdstream.models.positions.cohesion import widest_gap_m
 from herdstream.models.units import HOUR_US
 from herdstream.records.roster import Roster
 from herdstream.streams.alerts.cast import Group

@@ -7,8 +7,8 @@ that the animals have in common is taken over the journey alone.
 import numpy as np
 
 from herdstream.models.baselines import PEAK_DAYS, earlier_days, trailing_max
-from herdstream.models.cohesion import shared_move
 from herdstream.models.kernel import Floats, Ints
+from herdstream.models.positions.cohesion import shared_move
 from herdstream.models.units import HOUR_US
 from herdstream.records.roster import Roster
 from herdstream.streams.alerts.cast import Group

@@ -5,7 +5,7 @@ import re
 from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
-from herdstream.records.site_notify import AppriseRecipient
+from herdstream.records.site.notify import AppriseRecipient
 from herdstream.streams.credentials import HIDDEN
 from herdstream.streams.incidents.channels.failure import NotDelivered, secret_of
 from herdstream.streams.incidents.channels.wording import text_of

@@ -4,7 +4,7 @@ import uuid
 
 import msgspec
 
-from herdstream.records.site_notify import GundiRecipient
+from herdstream.records.site.notify import GundiRecipient
 from herdstream.streams.incidents.channels.failure import secret_of
 from herdstream.streams.incidents.channels.posting import request
 from herdstream.streams.incidents.message import Message

@@ -6,7 +6,7 @@ import time
 
 import msgspec
 
-from herdstream.records.site_notify import WebhookRecipient, check_address
+from herdstream.records.site.notify import WebhookRecipient, check_address
 from herdstream.streams.incidents.channels.failure import NotDelivered, secret_of
 from herdstream.streams.incidents.channels.posting import request
 from herdstream.streams.incidents.message import Message

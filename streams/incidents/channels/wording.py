@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
-from herdstream.records.site_notify import SEVERITIES
+from herdstream.records.site.notify import SEVERITIES
 from herdstream.streams.incidents.describing import Json
 from herdstream.streams.incidents.message import TEST, Message
 

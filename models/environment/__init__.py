@@ -1,0 +1,1 @@
+"""Estimating a measured variable, such as biomass, from a herd's hours: fitted offline, or learnt online."""

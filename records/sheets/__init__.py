@@ -1,0 +1,1 @@
+"""Tables that hold no observations: deployments, observers' sheets, counts, traits and phylogenies."""

@@ -1,0 +1,1 @@
+"""The site file: `settings` loads it, and each other module declares and checks one of its sections."""

@@ -1,0 +1,1 @@
+"""The data directory: its commits, the tables and checkpoints that they list, the registry and labels."""

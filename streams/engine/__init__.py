@@ -1,0 +1,1 @@
+"""One herd's engine and its stages: batches in, results out, with no clock and no I/O."""

@@ -1,0 +1,1 @@
+"""Stored tables on their way out, as CSV, Parquet or tracks, and what a viewer may see of them."""

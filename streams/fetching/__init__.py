@@ -1,0 +1,1 @@
+"""Sources that the service fetches on a schedule: Movebank, Vectronic and watched folders."""

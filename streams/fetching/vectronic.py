@@ -1,0 +1,87 @@
+"""A collar's positions from Vectronic's API, by record id, so that those which arrive late are found too."""
+
+import csv
+import mmap
+import threading
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import httpx
+import msgspec
+from defusedxml import ElementTree
+
+from herdstream.records.site.sources import VectronicSource
+from herdstream.streams.fetching.download import FetchFailed, VendorCursor, download
+from herdstream.streams.fetching.ledger import IsNew, Ledger
+
+_CAUSES = {
+    401: "Vectronic refuses the collar's key",
+    403: "Vectronic refuses the collar's key",
+    404: "Vectronic does not know the collar",
+}
+_decode_position = msgspec.json.Decoder(dict[str, Any]).decode
+
+
+def find_key_files(path: Path) -> list[Path]:
+    found = [path] if path.is_file() else [each for each in path.rglob("*") if each.suffix.lower() == ".keyx"]
+    if not found:
+        raise FetchFailed(f"key_files: {path} holds no .keyx file")
+    return sorted(found)
+
+
+def read_key_file(path: Path) -> tuple[int, str]:
+    """The collar's id and its key."""
+    try:
+        root = ElementTree.parse(path).getroot()
+        collar_id, key = int(next(root.iter("collar")).attrib["ID"]), next(root.iter("key")).text or ""
+    except (ElementTree.ParseError, StopIteration, LookupError, ValueError):
+        key = ""
+    if not key.strip():
+        raise FetchFailed("it is not a Vectronic key file, with a collar's ID and its key")
+    return collar_id, key.strip()
+
+
+def fetch_positions(
+    source: VectronicSource, collar_id: int, key: str, ledger: Ledger, stopping: threading.Event
+) -> None:
+    cursor = VendorCursor.resumed(ledger.cursor(), source.recheck_every, time.time())
+    query: dict[str, str | int] = {"collarkey": key}
+    if cursor.position:
+        query["gt-id"] = cursor.position
+    with httpx.Client() as client:
+        url = f"{source.url.rstrip('/')}/v2/collar/{collar_id}/gps"
+        download(client, url, query, ledger.download, stopping, _CAUSES)
+
+    def write_new(path: Path, is_new: IsNew) -> tuple[bool, str]:
+        names = dict.fromkeys(name for position in _positions(ledger.download) for name in position)
+        any_new, last_id = False, cursor.position
+        with path.open("w", encoding="utf-8", newline="") as out:
+            writer = csv.DictWriter(out, names)
+            writer.writeheader()
+            for position in _positions(ledger.download):
+                last_id = max(last_id, position["idposition"])
+                if is_new(b"%d" % position["idposition"]):
+                    writer.writerow(position)
+                    any_new = True
+        return any_new, cursor.stored_at(last_id)
+
+    ledger.take(f"vectronic-{collar_id}.csv", write_new)
+
+
+def _positions(reply: Path) -> Iterator[dict[str, Any]]:
+    """One at a time, since a collar's whole history comes as one list. Names are in lower case."""
+    if not reply.stat().st_size:
+        return
+    with reply.open("rb") as file:
+        # It is unmapped when the last record that points into it is dropped.
+        mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    try:
+        for text in msgspec.json.decode(mapped, type=list[msgspec.Raw] | None) or []:
+            position = {name.lower(): value for name, value in _decode_position(text).items()}
+            if not isinstance(position.get("idposition"), int):
+                raise FetchFailed("a position in the reply has no idPosition")
+            yield position
+    except (msgspec.DecodeError, RecursionError):
+        raise FetchFailed("the reply is not a whole JSON list of positions") from None

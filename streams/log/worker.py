@@ -1,0 +1,242 @@
+"""A Faust worker. Its agent hands each message to its partition, whose commits hold the true offsets.
+
+Faust's own acknowledgements are off: it commits an event whose agent raised, and knows nothing of state.
+"""
+
+import asyncio
+import contextlib
+import logging
+import os
+import signal
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import faust
+import msgspec
+from aiokafka import TopicPartition
+from aiokafka.errors import KafkaError
+from faust.exceptions import ProducerSendError
+
+from herdstream.records.errors import HerdstreamError
+from herdstream.records.storage.collars import Census
+from herdstream.records.storage.store import Store
+from herdstream.streams.backoff import Backoff
+from herdstream.streams.engine.warm_up import warm_up
+from herdstream.streams.log.interface import Unavailable
+from herdstream.streams.log.kafka_log import Report, ensure_topics
+from herdstream.streams.log.kafka_security import faust_settings
+from herdstream.streams.log.partition import Partition
+from herdstream.streams.log.status import Status
+from herdstream.streams.log_throttle import throttle_logs
+
+log = logging.getLogger(__name__)
+
+REPORT_INTERVAL_S = 0.5
+# The least that a broker allows by default. A dead worker's partitions wait this long.
+SESSION_TIMEOUT_S = 6.0
+
+
+class Worker:
+    def __init__(self, store: Store, broker: str) -> None:
+        self._store = store
+        self._topics = ensure_topics(broker)
+        self._writer = ThreadPoolExecutor(1, "commit")
+        # Assigned to this worker, and not taken over yet.
+        self._assigned: set[int] = set()
+        self._partitions: dict[int, Partition] = {}
+        # By partition, the offset that was due and the later one that came in its place.
+        self._gaps: dict[int, tuple[int, int]] = {}
+        self._rejoin_at_s: float | None = None
+        self._backoff = Backoff(first_s=1.0, longest_s=30.0)
+        self._shown_offsets: dict[TopicPartition, int] = {}
+        self._failure: BaseException | None = None
+        self._stopping = asyncio.Event()
+        self._app = app = faust.App(
+            # A group for each data directory: workers with different ones must not share out the partitions.
+            f"herdstream-{store.id}",
+            **faust_settings(broker),
+            store="memory://",
+            datadir=store.root,
+            tabledir=store.root,
+            key_serializer="raw",
+            value_serializer="raw",
+            web_enabled=False,
+            web_bind="127.0.0.1",
+            topic_disable_leader=True,
+            topic_allow_declare=False,
+            table_standby_replicas=0,
+            broker_session_timeout=SESSION_TIMEOUT_S,
+            broker_heartbeat_interval=1.0,
+            # A leader that has met a broker still starting up shares out no partitions, until it asks again.
+            consumer_metadata_max_age_ms=5000,
+            # Frames are up to a megabyte each.
+            stream_buffer_maxsize=64,
+            stream_wait_empty=False,
+        )
+        app.agent(app.topic(self._topics.log, acks=False), name="herds")(self._agent)
+        app.on_partitions_assigned.connect(self._on_assigned)
+        app.on_partitions_revoked.connect(self._on_revoked)
+        # Faust seeks after its assignment callback has run, so this is the one place where a seek holds.
+        app.consumer.seek_to_committed = self._seek_to_checkpoints
+
+    async def _agent(self, stream: Any) -> None:
+        async for event in stream.events():
+            message = event.message
+            if (partition := self._partitions.get(message.partition)) and not self._failure:
+                try:
+                    self._check_gap(message.partition, partition.offset, message.offset)
+                    partition.handle(message.offset, message.value)
+                except (HerdstreamError, OSError) as error:
+                    del self._partitions[message.partition]
+                    self._rejoin_later(f"Partition {message.partition} goes back to its last commit: {error}")
+                except Exception as error:
+                    self._fail(error)
+
+    def _check_gap(self, number: int, due_offset: int, offset: int) -> None:
+        """Faust drops messages around a rebalance, so a gap is the log's own only if it is met twice."""
+        if offset > due_offset and self._gaps.get(number) != (due_offset, offset):
+            self._gaps[number] = due_offset, offset
+            raise HerdstreamError(f"offset {offset} came in place of {due_offset}")
+
+    def _rejoin_later(self, cause: str) -> None:
+        """The group says who owns what, so two workers never take a partition from each other in turn."""
+        if self._rejoin_at_s is None:
+            wait_s = self._backoff.next_s(time.monotonic())
+            self._rejoin_at_s = time.monotonic() + wait_s
+            log.warning("%s. Joining the group again in %.0f s.", cause, wait_s)
+
+    async def _rejoin_when_due(self) -> None:
+        thread = self._app.consumer._thread
+        while True:
+            await asyncio.sleep(REPORT_INTERVAL_S)
+            if self._rejoin_at_s is not None and time.monotonic() >= self._rejoin_at_s:
+                self._rejoin_at_s = None
+                thread.thread_loop.call_soon_threadsafe(thread._ensure_consumer()._coordinator.request_rejoin)
+
+    def _fail(self, error: BaseException) -> None:
+        """Stop without storing anything more. The next owner goes on from the last commit."""
+        self._failure = error
+        self._stopping.set()
+
+    async def _on_assigned(self, _: object, assigned: set[TopicPartition], **__: object) -> None:
+        self._assigned, self._rejoin_at_s = {each.partition for each in assigned}, None
+
+    async def _seek_to_checkpoints(self) -> dict[TopicPartition, int]:
+        """Faust also calls this in the middle of a rebalance, when nothing is this worker's to take."""
+        try:
+            self._take_over()
+            offsets = {
+                TopicPartition(self._topics.log, number): partition.offset
+                for number, partition in self._partitions.items()
+            }
+            await self._app.consumer.seek_wait(offsets)
+        except (HerdstreamError, OSError, KafkaError) as error:
+            self._partitions = {}
+            self._rejoin_later(f"Cannot take up the partitions: {error}")
+            return {}
+        return offsets
+
+    def _take_over(self) -> None:
+        numbers, self._assigned = sorted(self._assigned), set()
+        if numbers:
+            census = Census(self._store)
+            for number in numbers:
+                name = self._topics.partition_name(number)
+                self._partitions[number] = Partition(self._store, name, self._writer, census)
+            log.info("Working on partitions %s.", ", ".join(map(str, numbers)))
+
+    async def _on_revoked(self, *_: object, **__: object) -> None:
+        await self._hand_over()
+
+    async def _hand_over(self) -> None:
+        partitions, self._partitions, self._assigned = self._partitions, {}, set()
+        for partition in () if self._failure else partitions.values():
+            try:
+                await asyncio.wrap_future(partition.commit())
+            except (HerdstreamError, OSError) as error:
+                log.warning("Partition %s is left at its last commit: %s", partition.name, error)
+
+    async def _report(self) -> None:
+        while True:
+            await asyncio.sleep(REPORT_INTERVAL_S)
+            statuses = {number: partition.status() for number, partition in self._partitions.items()}
+            stored = {
+                TopicPartition(self._topics.log, number): each.stored_offset
+                for number, each in statuses.items()
+            }
+            # Both are for show: the report feeds /metrics, and the group's offsets Kafka's lag tools.
+            with contextlib.suppress(KafkaError, ProducerSendError, TimeoutError):
+                if statuses:
+                    await self._send_reports(list(statuses.values()))
+                if stored and stored != self._shown_offsets:
+                    thread = self._app.consumer._thread
+                    await thread.call_thread(thread._ensure_consumer().commit, stored)
+                    self._shown_offsets = stored
+
+    async def _send_reports(self, statuses: list[Status]) -> None:
+        reports = [Report(self._store.id, statuses)] + [
+            Report(self._store.id, [], news)
+            for partition in self._partitions.values()
+            for news in partition.news.take(time.monotonic())
+        ]
+        # Not through a Faust topic, which logs a traceback for each send that fails.
+        producer = await self._app.maybe_start_producer()
+        sending = (
+            producer.send_and_wait(self._topics.status, None, msgspec.json.encode(each), None, None, None)
+            for each in reports
+        )
+        await asyncio.gather(*sending)
+
+    async def _work(self) -> None:
+        try:
+            await self._app.start()
+        except KafkaError as error:
+            raise Unavailable(f"cannot reach the Kafka broker at {self._topics.broker}: {error}") from None
+        await asyncio.gather(self._report(), self._rejoin_when_due())
+
+    async def run(self, *, until_stdin_closes: bool) -> None:
+        loop = asyncio.get_running_loop()
+        for each in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(each, lambda *_: loop.call_soon_threadsafe(self._stopping.set))
+        if until_stdin_closes:
+            threading.Thread(target=self._stop_after_stdin, args=[loop], daemon=True).start()
+        endings = (self._stopping.wait(), self._app._crashed.wait(), self._work())
+        done, running = await asyncio.wait(
+            map(asyncio.ensure_future, endings), return_when=asyncio.FIRST_COMPLETED
+        )
+        for task in running:
+            task.cancel()
+        await self._hand_over()
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self._app.stop(), 10)
+        raised = [error for task in done if (error := task.exception())]
+        if failure := self._failure or next(iter(raised), self._app.crash_reason):
+            cause = failure if isinstance(failure, HerdstreamError) else repr(failure)
+            raise HerdstreamError(f"the worker has stopped: {cause}") from failure
+
+    def _stop_after_stdin(self, loop: asyncio.AbstractEventLoop) -> None:
+        while os.read(sys.stdin.fileno(), 1024):
+            pass
+        loop.call_soon_threadsafe(self._stopping.set)
+
+
+def _report_unless_cancelled(failure: threading.ExceptHookArgs) -> None:
+    """aiokafka lets a cancellation out of Faust's consumer thread when it is stopped while the broker is away."""
+    if not isinstance(failure.exc_value, asyncio.CancelledError):
+        threading.__excepthook__(failure)
+
+
+def run_worker(store: Store, broker: str, *, until_stdin_closes: bool = False) -> None:
+    """Work until a signal comes. `until_stdin_closes` ties the worker's life to the process that started it."""
+
+    async def start() -> None:
+        worker = Worker(store, broker)
+        throttle_logs("aiokafka")
+        warm_up()
+        await worker.run(until_stdin_closes=until_stdin_closes)
+
+    threading.excepthook = _report_unless_cancelled
+    asyncio.run(start())

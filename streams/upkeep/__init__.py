@@ -1,0 +1,1 @@
+"""Keeping a data directory small and safe: compaction, retention and backups."""

@@ -23,6 +23,7 @@ MIN_DAYS, FAR_M = 0.7, 100.0
 KIND_US, MARK_US = 3 * DAY_US, 6 * HOUR_US
 # No grazer keeps this up for half an hour.
 FLIGHT_M_S = 5.0
+BEDTIME_H, BEDTIME_SPAN_H = 19, 7
 
 
 def _around(scene: Scene, rows: Ints, back_us: int) -> tuple[Ints, Ints, Ints, Floats]:
@@ -84,13 +85,14 @@ class Precedent(NamedTuple):
     usual_scatter_m: Floats
 
 
-def precedent(scene: Scene, rows: Ints) -> Precedent:
-    track, group_of, radii_m = scene[TRACK], scene.cast.group_of, _radii_m(scene, rows)
+def precedent(scene: Scene, rows: Ints, widen: float = 1.0) -> Precedent:
+    """Rests are spells within the radius, or within so many times that."""
+    track, group_of, radii_m = scene[TRACK], scene.cast.group_of, widen * _radii_m(scene, rows)
     animal, at_us, everyone = track.subject(rows), track.time_us(rows), np.arange(len(scene.names))
     near = track.between(everyone, int(at_us.min()) - EARLIER_SPELLS_US - 1000, int(at_us.max()))
     time_us, points_m, places = track.time_us(near), scene.points_m(TRACK, near), np.searchsorted(near, rows)
     first = np.searchsorted(near, track.after(animal, at_us - EARLIER_SPELLS_US))
-    earlier, own_us = spells(scene, near), np.empty(len(rows), np.int64)
+    earlier, own_us = spells(scene, near, widen * _radii_m(scene, near)), np.empty(len(rows), np.int64)
     marks_us = track.time_us(earlier[places, 0]) // MARK_US * MARK_US
     earlier[:, 0] = np.searchsorted(near, earlier[:, 0])
     longest_like_spells(places, first, time_us, points_m, earlier, radii_m, own_us)
@@ -152,10 +154,8 @@ class Company(NamedTuple):
 def company(scene: Scene, rows: Ints, starts: Ints) -> Company:
     """Its newest step is left out, since the others may not have taken theirs."""
     track, group_of = scene[TRACK], scene.cast.group_of
-    first_slot, last_slot = (
-        int(track.time_us(starts).min()) // SLOT_US,
-        int(track.time_us(rows).max()) // SLOT_US,
-    )
+    first_slot = int(track.time_us(starts).min()) // SLOT_US
+    last_slot = int(track.time_us(rows).max()) // SLOT_US
     near = track.between(
         np.arange(len(scene.names)), first_slot * SLOT_US - 1000, (last_slot + 1) * SLOT_US - 1000
     )
@@ -178,6 +178,13 @@ def company(scene: Scene, rows: Ints, starts: Ints) -> Company:
         sums[:, np.searchsorted(near, rows) - 1] - sums[:, np.searchsorted(near, starts)]
     )
     return Company(surprise, shared / np.where(steps > 0.5, steps, np.nan))
+
+
+def began_at_bedtime(scene: Scene, starts: Ints) -> Bools:
+    """Whether spells began in the hours when grazers lie down for the night, by the sun. Unknown on a plane."""
+    track = scene[TRACK]
+    solar_h = track.time_us(starts) % DAY_US / HOUR_US + track.values[starts, 0] / 15
+    return np.asarray(((solar_h - BEDTIME_H) % 24 < BEDTIME_SPAN_H) & (not scene.history.planar))
 
 
 def recent_share(scene: Scene, animal: Ints, time_us: Ints, column: int, hours: int) -> tuple[Floats, Floats]:

@@ -81,8 +81,11 @@ def collars_heard(scene: Scene, after_us: Ints | int, until_us: Ints | int) -> F
     return counts
 
 
-def _blackouts(scene: Scene) -> list[Outage]:
-    """Nothing at all is heard. That shows sooner than any one collar's silence."""
+def _hushes(scene: Scene, due_us: Ints) -> tuple[list[Outage], list[Outage]]:
+    """Spells with nothing at all heard: the outages, and all those in which a collar's silence comes due.
+
+    An outage shows sooner than most collars' silence. Of the others, `found_us` is when they would be one.
+    """
     after_us, until_us = scene.clock_span_us
     heard_us = np.sort(scene[HEARD].time_us())
     cells, firsts = np.unique(heard_us // HEARD.cell_us, return_index=True)
@@ -95,21 +98,24 @@ def _blackouts(scene: Scene) -> list[Outage]:
     rows = np.flatnonzero(long & (end_us > after_us - 7 * DAY_US))
     allowed_us = _allowed_us(rows, 0 * rows, time_us, 0 * rows, LEAST_FOR_ALL_US)
     found_us = time_us[rows] + (round(set_h * HOUR_US) if set_h else allowed_us)
-    found = []
-    for row, at_us in zip(rows.tolist(), found_us.tolist(), strict=True):
-        start_us = int(time_us[row])
-        if at_us < end_us[row] and at_us <= until_us:
-            heard_until_us = start_us + HEARD.cell_us - 1
-            collars = int(collars_heard(scene, start_us - (at_us - start_us), heard_until_us)[0])
-            if collars >= OUTAGE_COLLARS[0]:
-                found.append(Outage(start_us, at_us, int(back_us[row]), collars, heard_until_us))
-    return found
+    is_outage = (found_us < end_us[rows]) & (found_us <= until_us)
+    first_due, end_due = np.searchsorted(np.sort(due_us), [time_us[rows], back_us[rows]])
+    outages, hushes = [], []
+    for at in np.flatnonzero((is_outage | (first_due < end_due)) & (found_us < END_US // 2)).tolist():
+        start_us, at_us = int(time_us[rows[at]]), int(found_us[at])
+        heard_until_us = start_us + HEARD.cell_us - 1
+        collars = int(collars_heard(scene, start_us - (at_us - start_us), heard_until_us)[0])
+        if collars >= OUTAGE_COLLARS[0]:
+            hushes.append(Outage(start_us, at_us, int(back_us[rows[at]]), collars, heard_until_us))
+            outages += hushes[-1:] if is_outage[at] else []
+    return outages, hushes
 
 
 def silences(scene: Scene) -> tuple[list[Outage], Gaps]:
     """The outages, and the collars' own gaps. Those count from the end of any outage that they began in."""
-    gaps, outages, until_us = long_gaps(scene), _blackouts(scene), scene.clock_span_us[1]
-    due_us = gaps.start_us + gaps.allowed_us
+    gaps, until_us = long_gaps(scene), scene.clock_span_us[1]
+    first_due_us = gaps.start_us + gaps.allowed_us
+    due_us, (outages, hushes) = first_due_us.copy(), _hushes(scene, first_due_us)
 
     def put_off(outage: Outage) -> None:
         covered = (gaps.start_us <= outage.until_us) & (due_us >= outage.found_us) & (due_us < END_US // 2)
@@ -118,7 +124,6 @@ def silences(scene: Scene) -> tuple[list[Outage], Gaps]:
 
     for outage in outages:
         put_off(outage)
-    first_due_us = gaps.start_us + gaps.allowed_us
     overdue = np.flatnonzero((due_us < gaps.end_us) & (due_us <= until_us))
     for gap in overdue[np.argsort(due_us[overdue], kind="stable")].tolist():
         if (at_us := int(due_us[gap])) != first_due_us[gap]:
@@ -131,5 +136,12 @@ def silences(scene: Scene) -> tuple[list[Outage], Gaps]:
             end_us = min(int(np.sort(gaps.end_us[alike])[collars // 2]), at_us + LONGEST_PARTIAL_US)
             outages.append(Outage(start_us, at_us, end_us, collars, start_us + near_us))
             put_off(outages[-1])
+    # A collar that was not yet overdue when all went quiet waits until it is known whether that is an outage.
+    for hush in hushes:
+        waits = (gaps.start_us <= hush.until_us) & (gaps.start_us + gaps.allowed_us // 2 >= hush.start_us)
+        waits &= (due_us >= hush.start_us + LEAST_FOR_ALL_US) & (due_us < min(hush.found_us, hush.end_us))
+        due_us[waits] = hush.found_us
+    for outage in sorted(outages, key=lambda each: each.found_us):
+        put_off(outage)
     own = (due_us < gaps.end_us) & (due_us <= until_us)
     return outages, Gaps(*(each[own] for each in gaps._replace(allowed_us=due_us - gaps.start_us)))

@@ -97,6 +97,18 @@ def test_an_outage_is_one_alert_and_a_collar_that_stays_silent_after_it_is_anoth
     assert alerts.closed[0] == 43 and alerts.animal_id[1] == "a0" and alerts.raised[1] > 43
 
 
+@pytest.mark.parametrize(("others_back_h", "rules"), [(70, ["outage"]), (49, ["silent"])])
+def test_a_collar_that_comes_due_while_all_are_quiet_waits_to_see_if_that_is_an_outage(others_back_h, rules):
+    """One reports every two hours and the rest every four, so it comes due at 48 h, before an outage shows."""
+    live = Live()
+    for hour in range(74):
+        others = (hour % 4 == 0 and not 40 < hour < others_back_h) or hour == others_back_h
+        heard = np.array([[hour % 2 == 0 and not 38 < hour < 70], *[[others]] * 4])
+        lon = np.where(heard, LON + hour % 5 * 200 / DEGREE_M, np.nan)
+        live.tick(hour, {"fixes": rows(np.array([hour]), 5, lon=lon, lat=LAT, flag="")})
+    assert live.alerts.rule.tolist() == rules and live.alerts.raised.tolist() == [50]
+
+
 def test_an_outage_closes_though_a_round_ran_just_before_the_collars_came_back():
     herd, live = Herd(4, days=1.5, step_min=3), Live()
     herd.xy_m[:, herd.during(26, 34.2)] = np.nan
@@ -202,6 +214,33 @@ def test_a_fallen_grazer_is_reported_within_six_hours_or_four_fixes(step_min, er
     herd.xy_m[0, herd.during(75.9)] = 0
     alerts = watched(herd.tables())
     assert alerts.rule.tolist() == ["immobile"] and alerts.raised[0] - 75.9 <= max(6, 4 * step_min / 60)
+
+
+@pytest.mark.parametrize(("start_h", "hours", "alerts"), [(20, 8, 0), (20, 12, 1), (9, 8, 1)])
+def test_a_lone_cow_may_sleep_through_her_first_night(start_h, hours, alerts):
+    herd = Herd(1, days=1.5)
+    herd.xy_m *= 3
+    herd.xy_m[0, herd.during(start_h, start_h + hours)], herd.xy_m[0, herd.during(0, 7)] = 0, np.nan
+    assert watched(herd.tables()).rule.tolist() == ["immobile"] * alerts
+
+
+@pytest.mark.parametrize(("hours", "alerts"), [(7, 0), (14, 1)])
+def test_a_night_with_no_stray_fix_is_no_longer_than_the_nights_that_strays_cut_short(hours, alerts):
+    herd = Herd(1, days=5.5, error_m=7)
+    herd.xy_m *= 4
+    herd.xy_m[0, ((herd.hours - 22) % 24 < 7) | herd.during(94, 94 + hours)] = 0
+    herd.xy_m[0, ((herd.hours - 1) % 24 < 1) & (herd.hours < 94), 0] = 42
+    assert watched(herd.tables()).rule.tolist() == ["immobile"] * alerts
+
+
+@pytest.mark.parametrize(("more_h", "alerts"), [(1.5, 0), (2.5, 1)])
+def test_the_last_to_rise_is_not_down(more_h, alerts):
+    herd = Herd(15, days=4.7)
+    herd.xy_m *= 3
+    for night_h in range(22, 96, 24):
+        herd.xy_m[:, herd.during(night_h, night_h + 7)] = herd.xy_m[:, [6 * night_h]]
+    herd.xy_m[0, herd.during(101, 101 + more_h)] = herd.xy_m[0, 6 * 94]
+    assert watched(herd.tables()).rule.tolist() == ["immobile"] * alerts
 
 
 @pytest.mark.parametrize(("cooled_c", "rule"), [(2, "no_motion"), (10, "dropped_collar")])

@@ -7,7 +7,14 @@ from herdstream.models.kernel import Bools, Floats, Ints
 from herdstream.models.units import DAY_US, HOUR_US
 from herdstream.streams.alerts.dwell import SLACK
 from herdstream.streams.alerts.feeds import GRAZING, HOURS, REPORTS, RUMINATION, TRACK, Feed
-from herdstream.streams.alerts.resting import company, has_left, precedent, recent_share, spells
+from herdstream.streams.alerts.resting import (
+    began_at_bedtime,
+    company,
+    has_left,
+    precedent,
+    recent_share,
+    spells,
+)
 from herdstream.streams.alerts.rule import Rule, Verdicts
 from herdstream.streams.alerts.scene import Scene
 from herdstream.streams.alerts.story import Story
@@ -16,10 +23,14 @@ GRAZER_H, OTHERS_H, MOST_H = 5.0, 24.0, 84.0
 MIN_FIXES = 4
 # Of the radius: the smallest spot, and the size of one where the collar's error is in doubt.
 LEAST_SPOT, DOUBTFUL_SPOT = 0.4, 0.55
-# With nothing to compare it with.
-UNKNOWN_GRAZER_H = 6.0
+# With nothing to compare it with: by day, and once it has lain down for the night.
+UNKNOWN_GRAZER_H, UNKNOWN_NIGHT_H = 6.0, 10.0
+# GPS error that fills this much of the radius cuts rests short, so they are compared in a wider one too.
+NOISY, WIDER, WIDER_MARGIN_H = 0.8, 1.5, 2.0
 # Minus the logarithm of the chance that a healthy animal lies through so much of the herd's moving about.
 SURPRISE = 6.5
+# One of a herd is the last to rise every morning, so after a rest that they shared it takes this much more.
+LATE_RISER = 1.35
 # An animal that has spent this share of the last hours grazing is on its feet, whatever GPS says.
 FEEDING_SHARE = 0.2
 # A healthy ruminant chews for a third of the day, and most of all while it lies.
@@ -28,6 +39,14 @@ CHEWING_SHARE, STOPPED_SHARE = 0.15, 0.01
 
 def _still_h(found: Ints) -> Floats:
     return np.asarray(found[:, 2] / HOUR_US / SLACK * (found[:, 1] >= MIN_FIXES))
+
+
+def _outlasts_wider_rests(scene: Scene, rows: Ints) -> Bools:
+    """A night that happens to have no stray fix must not pass for the longest that the animal ever lay."""
+    before = precedent(scene, rows, WIDER)
+    radius_m = WIDER * scene.cast.limit("immobile_radius_m")[scene[TRACK].subject(rows)]
+    needed_h = np.fmax(before.own_h, before.kind_h) + WIDER_MARGIN_H * (1 + ~(before.kind_days >= 2))
+    return np.asarray(_still_h(spells(scene, rows, radius_m)) >= needed_h)
 
 
 def _is_unusual(scene: Scene, rows: Ints, least_h: Floats) -> Bools:
@@ -48,14 +67,21 @@ def _is_unusual(scene: Scene, rows: Ints, least_h: Floats) -> Bools:
     # Until some nights have been seen, nobody knows how long one lasts.
     usual_h = np.fmax(before.own_h, before.kind_h) + 2 * is_young
     herd_is_up = (shared <= 0.3) & (surprise >= SURPRISE)
-    unknown_h = np.select([~grazes, np.isnan(shared), herd_is_up], [MOST_H, UNKNOWN_GRAZER_H, 0], OTHERS_H)
+    is_night = before.has_moved & began_at_bedtime(scene, found[:, 0])
+    alone_h = np.where(is_night, UNKNOWN_NIGHT_H, UNKNOWN_GRAZER_H)
+    unknown_h = np.select([~grazes, np.isnan(shared), herd_is_up], [MOST_H, alone_h, 0], OTHERS_H)
     # A usual rest of 4 hours leaves the least time as it is, and each hour more adds two.
     needed_h = np.clip(2 * usual_h - 3.2, np.maximum(least_h, unknown_h * (is_new & ~is_set)), MOST_H)
     # A herd that stays put together is housed, or asleep.
     longer = (still_h >= needed_h) & ~(shared > 0.7)
+    is_noisy = np.fmax(before.scatter_m, before.usual_scatter_m) > NOISY * radius_m
+    if len(noisy := np.flatnonzero(longer & is_noisy & ~is_set)):
+        longer[noisy] = _outlasts_wider_rests(scene, rows[noisy])
 
     is_many = np.bincount(cast.group_of)[cast.group_of[animal]] >= LARGE_HERD
-    enough = SURPRISE * (1 + is_new) * np.maximum(2 * spot_m / radius_m, 1)
+    enough = (
+        SURPRISE * (1 + is_new) * np.maximum(2 * spot_m / radius_m, np.where(shared > 0.7, LATE_RISER, 1))
+    )
     left_behind = (still_h >= least_h) & (surprise >= enough)
     left_behind &= (still_h > before.own_h) | ((before.own_h <= 1.25 * before.kind_h) & is_many)
 

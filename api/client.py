@@ -27,8 +27,9 @@ from typing import Any
 log = logging.getLogger(__name__)
 
 BATCH_ROWS = 5000
+# The most that nginx lets through by default.
 BATCH_BYTES = 2**20
-# A batch is halved when it fails, and grows by this factor when it passes.
+# A batch is halved when it is too large for the link or the service, and grows by this factor when it passes.
 BATCH_GROWTH = 1.25
 FIRST_RETRY_S = 1.0
 LONGEST_RETRY_S = 300.0
@@ -44,6 +45,10 @@ class _NotDelivered(Exception):
     def __init__(self, reason: str, retry_after_s: float = 0.0) -> None:
         super().__init__(reason)
         self.retry_after_s = retry_after_s
+
+
+class _Stalled(_NotDelivered):
+    """The link failed, or was too slow."""
 
 
 class _NoRedirects(urllib.request.HTTPRedirectHandler):
@@ -75,10 +80,10 @@ class _Spool:
 
     def oldest(self, max_rows: int) -> list[bytes]:
         batch: list[bytes] = []
-        batch_bytes = 0
+        batch_bytes = len("[")
         cursor = self._db.execute("SELECT json FROM rows ORDER BY id LIMIT ?", (max_rows,))
         for (row,) in cursor:
-            batch_bytes += len(row)
+            batch_bytes += len(row) + len(",")
             if batch and batch_bytes > BATCH_BYTES:
                 break
             batch.append(row)
@@ -212,8 +217,8 @@ class Client:
             batch = self._spool.oldest(self._batch_rows)
         try:
             status, reply = self._post(b"[" + b",".join(batch) + b"]")
-        except _NotDelivered:
-            # A weak link may carry a smaller batch.
+        except _Stalled:
+            # A full batch needs 280 kbit/s to pass in the default 30 s. A weak link would never carry one.
             self._batch_rows = math.ceil(len(batch) / 2)
             raise
         if "accepted" in reply:
@@ -246,12 +251,14 @@ class Client:
             with response:
                 status, text = response.status, response.read(MAX_REPLY_BYTES)
         except (OSError, HTTPException) as error:
-            raise _NotDelivered(f"the service cannot be reached: {error}") from None
+            raise _Stalled(f"the service cannot be reached: {error}") from None
         if status in (401, 403):
             raise _NotDelivered(f"the service refuses the token (HTTP {status})")
         if status not in (200, 400, 413):
             asked_s = _retry_after_s(response.headers.get("Retry-After", ""))
-            raise _NotDelivered(f"the service replied HTTP {status}", asked_s)
+            raise (_Stalled if status == 408 else _NotDelivered)(
+                f"the service replied HTTP {status}", asked_s
+            )
         try:
             reply = json.loads(text)
         except ValueError:

@@ -14,9 +14,9 @@ def notify(site: Path | str, to: str | Iterable[str] | None = None) -> dict[str,
     """
     from concurrent.futures import ThreadPoolExecutor
 
-    from herdstream.streams.incidents.channels.failure import NotDelivered
     from herdstream.streams.incidents.sending import send, trial_message
     from herdstream.streams.log.interface import now_us
+    from herdstream.streams.remote import RemoteFailure
 
     settings = load_site(Path(site))
     recipients = settings.notify.recipients
@@ -29,7 +29,7 @@ def notify(site: Path | str, to: str | Iterable[str] | None = None) -> dict[str,
     def failure_of(name: str) -> str | None:
         try:
             send(recipients[name], [trial_message(name, settings, now_us())], settings)
-        except NotDelivered as error:
+        except RemoteFailure as error:
             return str(error)
         return None
 

@@ -1,4 +1,4 @@
-"""What may be said about a vendor's tables. `vendor_formats` says it for each."""
+"""What may be said about a vendor's tables. A file in `vendors` says it for each."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field

@@ -35,12 +35,13 @@ from herdstream.records.reading.options import ReadOptions
 from herdstream.records.reading.other_columns import name_others
 from herdstream.records.site.devices import DeviceIndex
 from herdstream.records.uplinks.fields import Row, uplink_rows
-from herdstream.records.uplinks.networks import ENVELOPE_KEYS, find_event, open_event
+from herdstream.records.uplinks.networks import ENVELOPE_KEYS, NETWORKS, find_event, open_event
 
 MAX_REJECTED_BYTES = MAX_ROW_BYTES
 MAX_DISTINCT_KEYS = 10_000
 MAX_TABLE_BYTES = 256 * 2**20
 _SHAPES_KEPT = 256
+_NETWORK_NAMES = " or ".join(sorted(each.NAME for each in NETWORKS.values()))
 
 
 @dataclass(frozen=True)
@@ -140,7 +141,7 @@ class _RowReader:
                 self._take_uplink(origin, uplink_rows(uplink, device), size_bytes)
             return
         if self._only_uplinks:
-            raise InputError("the row is no event of ChirpStack v4 or The Things Stack v3")
+            raise InputError(f"the row is no event of {_NETWORK_NAMES}")
         shape = self._shapes.get(keys := tuple(row)) or self._learn_shape(keys)
         if shape.axes and _is_burst(row, shape):
             self._take_burst(origin, row, shape, size_bytes)

@@ -23,6 +23,8 @@ _decode_object = msgspec.json.Decoder(dict[str, Any]).decode
 _NOT_FINITE = re.compile(rb"(?:NaN|-?Infinity)(?=\s*[,\]}])")
 _OBJECT = re.compile(rb"\s*\{")
 _LINE = re.compile(rb"\S[^\r\n]*")
+# The first field of a ChirpStack uplink is a UUID, and that of The Things Stack's begins with the device's id.
+_PROTOBUF = re.compile(rb"\n\$[0-9a-f-]{36}|\n(?s:..?)\n[\x02-\x24][a-z0-9][a-z0-9-]+\x12")
 _TOO_DEEP = f"it is nested more than {MAX_NESTING} levels deep"
 _TOO_LONG = f"the row is over {MAX_ROW_BYTES:,} bytes, or {MAX_BURST_BYTES:,} with a burst's samples"
 
@@ -61,6 +63,8 @@ def split_rows(body: bytes) -> list[msgspec.Raw]:
         return _split_whole(body)
     except (msgspec.DecodeError, RecursionError) as error:
         cause = _TOO_DEEP if isinstance(error, RecursionError) else error
+        if _PROTOBUF.match(body):
+            cause = "it looks like Protobuf; set the network server's encoding to JSON"
         raise InputError(f"the body is not a JSON list of rows: {cause}") from None
 
 

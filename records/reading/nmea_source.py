@@ -14,10 +14,11 @@ import pynmea2
 from herdstream.models.units import DAY_US, SECOND_US
 from herdstream.records.errors import InputError
 from herdstream.records.observations import TIME
+from herdstream.records.reading.formats import Format
 from herdstream.records.reading.sources import Block, Source
 from herdstream.records.reading.unpacking import File
-from herdstream.records.reading.vendor_formats import NMEA
 
+NMEA = Format("nmea0183", utc=True, invalid={"status": "V", "fix_quality": "0", "mode": "N"})
 BLOCK_SENTENCES = 20_000
 # The standard allows 82.
 _MAX_LINE_CHARACTERS = 1000

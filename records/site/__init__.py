@@ -1,1 +1,1 @@
-"""The site file: `settings` loads it, and each other module declares and checks one of its sections."""
+"""The site file: `settings` loads it, `roster` makes the roster of it, and the others declare its sections."""

@@ -1,6 +1,5 @@
 """The site file's `[devices.NAME]` and `[mqtt]` sections: where uplinks come from and what they hold."""
 
-import ipaddress
 import math
 import re
 from collections.abc import Mapping
@@ -10,6 +9,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from herdstream.records.errors import InputError
+from herdstream.records.site.addresses import check_variable, is_loopback
 
 DEFAULT_PROFILE = "default"
 
@@ -29,6 +29,7 @@ UNITS: dict[str, dict[str, tuple[float, float]]] = {
     "rumination_min": _MINUTES,
 }
 
+# Files in records/uplinks/.
 Codec = Literal["milesight_at101", "cayenne_lpp"]
 
 
@@ -103,13 +104,6 @@ class DeviceIndex:
         return self._devices[DEFAULT_PROFILE]
 
 
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host.lower() == "localhost"
-
-
 class Mqtt(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     host: Annotated[str, msgspec.Meta(min_length=1)] = "127.0.0.1"
     port: Annotated[int, msgspec.Meta(ge=1, le=65535)] | None = None
@@ -140,12 +134,11 @@ class Mqtt(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
                     f"topics: {topic!r} is no topic filter; + stands for a whole level, # for the last"
                 )
         if self.password_env is not None:
-            if not re.fullmatch(r"[A-Za-z_]\w*", self.password_env):
-                raise InputError("password_env: give an environment variable's name, not the password")
+            check_variable(self.password_env, "password_env")
             if self.username is None:
                 raise InputError("password_env: a password needs a username")
         # Some brokers take a token as the username, with no password.
-        if self.username is not None and self.tls is None and not _is_loopback(self.host):
+        if self.username is not None and self.tls is None and not is_loopback(self.host):
             raise InputError(
                 "tls: the login would go to another host unencrypted; set tls = true, or tls = false to allow that"
             )

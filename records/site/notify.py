@@ -1,14 +1,14 @@
 """The site file's `[notify]` section: who is told of incidents, and when. docs/incidents.md describes it."""
 
 from functools import cached_property
-from typing import Any, Literal, TypeAlias, get_args
-from urllib.parse import urlsplit
+from typing import Any, ClassVar, Literal, TypeAlias, get_args
 
 import msgspec
 
 from herdstream.records.checks import check_id, minute_of_day
 from herdstream.records.errors import InputError
-from herdstream.records.site.sources import _LOOPBACK_HOSTS, _check_variable, duration_s
+from herdstream.records.site.addresses import check_plain_address, check_variable
+from herdstream.records.site.sources import duration_s
 
 Severity = Literal["info", "warning", "critical"]
 SEVERITIES: tuple[Severity, ...] = get_args(Severity)
@@ -33,25 +33,6 @@ PROBLEMS = {
 _NEEDING_NO_ACTION = ("travel", "unusual")
 
 
-def check_address(url: str, key: str) -> None:
-    """The address is never quoted, since it may hold a secret."""
-    try:
-        parts = urlsplit(url)
-        is_local, port = parts.hostname in _LOOPBACK_HOSTS, parts.port
-    except ValueError:
-        raise InputError(f"{key}: it is no web address") from None
-    if not parts.hostname or port == 0 or not url.isprintable() or " " in url:
-        raise InputError(f"{key}: it is no web address; write it like https://example.org/hook")
-    if parts.scheme not in (("http", "https") if is_local else ("https",)):
-        raise InputError(f"{key}: it must start with https://, since positions of animals are sent to it")
-
-
-def _check_plain_address(url: str, key: str, instead: str) -> None:
-    check_address(url, key)
-    if "@" in urlsplit(url).netloc or "?" in url:
-        raise InputError(f"{key}: give the address alone, with no user, password or query{instead}")
-
-
 def _quiet_minutes(hours: tuple[Any, ...]) -> tuple[int, ...]:
     minutes = tuple(minute_of_day(each, "quiet_hours") for each in hours)
     if minutes and (len(minutes) != 2 or minutes[0] == minutes[1]):
@@ -60,6 +41,12 @@ def _quiet_minutes(hours: tuple[Any, ...]) -> tuple[int, ...]:
 
 
 class _Recipient(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True, tag_field="kind"):
+    """A kind's tag is also the name of its file in streams/incidents/channels/."""
+
+    # People are sent several notices in one message, and are spared floods and late all-clears.
+    is_person: ClassVar[bool] = False
+    is_told_of_acknowledgements: ClassVar[bool] = False
+
     # None stands for all.
     herds: tuple[str, ...] | None = None
     problems: tuple[str, ...] | None = None
@@ -93,6 +80,8 @@ class _Recipient(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_onl
 
 
 class WebhookRecipient(_Recipient, frozen=True, kw_only=True, tag="webhook"):
+    is_told_of_acknowledgements: ClassVar[bool] = True
+
     secret_env: str
     url: str | None = None
     # For an address that is itself a secret.
@@ -100,23 +89,25 @@ class WebhookRecipient(_Recipient, frozen=True, kw_only=True, tag="webhook"):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        _check_variable(self.secret_env, "secret_env")
+        check_variable(self.secret_env, "secret_env")
         if (self.url is None) == (self.url_env is None):
             raise InputError("url: give either url or url_env")
         if self.url is not None:
-            _check_plain_address(self.url, "url", "; or put it in the variable that url_env names")
+            check_plain_address(self.url, "url", "; or put it in the variable that url_env names")
         if self.url_env is not None:
-            _check_variable(self.url_env, "url_env")
+            check_variable(self.url_env, "url_env")
 
 
 class AppriseRecipient(_Recipient, frozen=True, kw_only=True, tag="apprise"):
+    is_person: ClassVar[bool] = True
+
     url_env: str
     # Messages are forwarded and kept by others, so they say where an animal is only on request.
     positions: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        _check_variable(self.url_env, "url_env")
+        check_variable(self.url_env, "url_env")
 
 
 class GundiRecipient(_Recipient, frozen=True, kw_only=True, tag="gundi"):
@@ -128,13 +119,14 @@ class GundiRecipient(_Recipient, frozen=True, kw_only=True, tag="gundi"):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        _check_variable(self.key_env, "key_env")
-        _check_plain_address(self.url, "url", "")
+        check_variable(self.key_env, "key_env")
+        check_plain_address(self.url, "url")
         for problem in self.event_types.keys() - PROBLEMS.keys():
             raise InputError(f"event_types: there is no problem {problem!r}; use {', '.join(PROBLEMS)}")
 
 
 Recipient: TypeAlias = WebhookRecipient | AppriseRecipient | GundiRecipient
+_KINDS = sorted(each.__struct_config__.tag for each in get_args(Recipient))
 
 
 class Notify(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict=True):
@@ -161,8 +153,8 @@ class Notify(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict=True)
     def recipients(self) -> dict[str, Recipient]:
         found = {}
         for name, entry in self.to.items():
-            if not isinstance(entry, dict) or entry.get("kind") not in ("apprise", "webhook", "gundi"):
-                raise InputError(f'to.{name}: it needs kind = "apprise", "webhook" or "gundi"')
+            if not isinstance(entry, dict) or entry.get("kind") not in _KINDS:
+                raise InputError(f"to.{name}: it needs a kind, one of {', '.join(_KINDS)}")
             if entry["kind"] == "apprise" and "url" in entry:
                 raise InputError(f"to.{name}.url: it holds a login, so name a variable for it in url_env")
             try:

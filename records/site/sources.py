@@ -9,9 +9,9 @@ import msgspec
 
 from herdstream.records.checks import check_id
 from herdstream.records.errors import InputError
+from herdstream.records.site.addresses import check_plain_address, check_variable, is_loopback
 
 _UNITS_S = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
-_LOOPBACK_HOSTS = ("localhost", "127.0.0.1", "::1")
 # Vendors' services are shared, and no collar reports to them faster.
 SHORTEST_REMOTE_INTERVAL_S = 60
 
@@ -23,13 +23,9 @@ def duration_s(text: str, key: str = "duration") -> float:
     return float(match[1]) * _UNITS_S[match[2]]
 
 
-def _check_variable(name: str, key: str) -> None:
-    # The value is not quoted, since it may be the secret itself.
-    if not re.fullmatch(r"[A-Za-z_]\w{0,63}", name):
-        raise InputError(f"{key}: give the name of an environment variable that holds the secret")
-
-
 class _Source(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True, tag_field="kind"):
+    """A kind's tag is also the name of its file in streams/fetching/."""
+
     every: str = "1h"
     herd: str | None = None  # Of rows that name none.
 
@@ -47,12 +43,8 @@ class _Vendor(_Source, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         super().__post_init__()
         duration_s(self.recheck_every, "recheck_every")
-        url = urlsplit(self.url)
-        local = url.hostname in _LOOPBACK_HOSTS
-        if not url.hostname or url.scheme not in (("http", "https") if local else ("https",)):
-            raise InputError("url: must start with https://, since credentials are sent to it")
-        if "@" in url.netloc or url.query or url.port == 0:
-            raise InputError("url: give the address alone, with no user, password or query")
+        check_plain_address(self.url, "url")
+        local = is_loopback(urlsplit(self.url).hostname or "")
         if not local and duration_s(self.every) < SHORTEST_REMOTE_INTERVAL_S:
             raise InputError(f"every: must be at least {SHORTEST_REMOTE_INTERVAL_S}s")
 
@@ -71,8 +63,8 @@ class MovebankSource(_Vendor, frozen=True, kw_only=True, tag="movebank"):
     def __post_init__(self) -> None:
         super().__post_init__()
         duration_s(self.look_back, "look_back")
-        _check_variable(self.username_env, "username_env")
-        _check_variable(self.password_env, "password_env")
+        check_variable(self.username_env, "username_env")
+        check_variable(self.password_env, "password_env")
         if not self.sensors:
             raise InputError("sensors: name at least one")
 
@@ -91,7 +83,7 @@ class VectronicSource(_Vendor, frozen=True, kw_only=True, tag="vectronic"):
                 raise InputError(
                     'key_env: write each collar\'s number and a variable, as 12345 = "KEY_12345"'
                 )
-            _check_variable(variable, f"key_env.{collar_id}")
+            check_variable(variable, f"key_env.{collar_id}")
 
 
 class FolderSource(_Source, frozen=True, kw_only=True, tag="folder"):

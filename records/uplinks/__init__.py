@@ -1,1 +1,5 @@
-"""LoRaWAN uplinks: the network servers' envelopes, payload decoders, and their fields as rows."""
+"""LoRaWAN uplinks. `networks` opens a server's event as an `uplink`, and `fields` makes rows of it.
+
+Each network has a file, named in `networks.NETWORKS`.
+Each codec has a file with `decode`, named in `site.devices.Codec`.
+"""

@@ -9,6 +9,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import lru_cache
+from importlib import import_module
 from typing import Any, NamedTuple
 
 from herdstream.models.flag_reasons import Flag
@@ -17,8 +18,8 @@ from herdstream.records.reading.cells import MISSING
 from herdstream.records.reading.columns import READING_SYNONYMS, plain, with_own_names, without_unit
 from herdstream.records.reading.json_text import check_nesting
 from herdstream.records.site.devices import UNITS, DecodedField, DeviceProfile
-from herdstream.records.uplinks.codecs import Decoded, decode_payload, recognise_payload
-from herdstream.records.uplinks.networks import Uplink
+from herdstream.records.uplinks.milesight_at101 import recognise_payload
+from herdstream.records.uplinks.uplink import Decoded, Uplink
 
 MAX_DECODED_FIELDS = 2000
 MAX_PATH_CHARACTERS = 100
@@ -91,13 +92,18 @@ def uplink_rows(uplink: Uplink, device: DeviceProfile) -> list[Row]:
             row["doubt"] = Flag.MARKED_INVALID.value
     used = {field.path for record in records for field in record.values()}
     rows[0].update({("f_port",): uplink.port, ("f_cnt",): uplink.counter})
+    if uplink.is_simulated:
+        rows[0][("simulated",)] = True
     rows[0].update((path, value) for path, value in leaves.items() if path not in used)
     return rows
 
 
 def _decode(uplink: Uplink, device: DeviceProfile) -> Decoded:
     if device.codec is not None and uplink.payload:
-        return decode_payload(device.codec, uplink.payload)
+        try:
+            return dict(import_module(f"herdstream.records.uplinks.{device.codec}").decode(uplink.payload))
+        except InputError as error:
+            raise InputError(f"the payload does not fit the codec {device.codec}: {error}") from None
     if decoded := uplink.decoded or recognise_payload(uplink.port, uplink.payload):
         return decoded
     raise InputError(

@@ -1,7 +1,6 @@
 """Asking a vendor's service for records, and keeping its secrets out of every message."""
 
 import logging
-import os
 import re
 import threading
 from collections.abc import Mapping
@@ -10,19 +9,13 @@ from pathlib import Path
 import httpx
 import msgspec
 
-from herdstream.records.errors import HerdstreamError
 from herdstream.records.site.sources import duration_s
 from herdstream.streams.history.service_import import check_running
+from herdstream.streams.remote import RemoteFailure
 
 MAX_DOWNLOAD_BYTES = 8 * 2**30
 # A large study takes minutes before its first byte.
 TIMEOUT = httpx.Timeout(600.0, connect=20.0)
-
-
-class FetchFailed(HerdstreamError):
-    def __init__(self, reason: str, retry_after_s: float = 0.0) -> None:
-        super().__init__(reason)
-        self.retry_after_s = retry_after_s
 
 
 class VendorCursor(msgspec.Struct, frozen=True):
@@ -41,13 +34,6 @@ class VendorCursor(msgspec.Struct, frozen=True):
         return msgspec.json.encode(VendorCursor(position, self.rechecked_s)).decode()
 
 
-def secret(variable: str, key: str) -> str:
-    # The variable is not named, in case the secret itself was written in its place.
-    if not (value := os.environ.get(variable)):
-        raise FetchFailed(f"the environment variable that {key} names is not set")
-    return value
-
-
 def download(
     client: httpx.Client,
     url: str,
@@ -64,18 +50,15 @@ def download(
                 cause = causes.get(response.status_code) or httpx.codes.get_reason_phrase(
                     response.status_code
                 )
-                asked = response.headers.get("retry-after", "")
-                raise FetchFailed(
-                    f"HTTP {response.status_code}: {cause}", float(asked) if asked.isdecimal() else 0.0
-                )
+                raise RemoteFailure(f"HTTP {response.status_code}: {cause}", response)
             for chunk in response.iter_bytes():
                 check_running(stopping)
                 file.write(chunk)
                 if file.tell() > MAX_DOWNLOAD_BYTES:
-                    raise FetchFailed(f"the reply is over {MAX_DOWNLOAD_BYTES:,} bytes")
+                    raise RemoteFailure(f"the reply is over {MAX_DOWNLOAD_BYTES:,} bytes")
             return response.headers
     except httpx.HTTPError as error:
-        raise FetchFailed(f"the request failed: {_without_keys(repr(error))}") from None
+        raise RemoteFailure(f"the request failed: {_without_keys(repr(error))}") from None
 
 
 def _without_keys(text: str) -> str:

@@ -12,11 +12,10 @@ from pathlib import Path
 from herdstream.records.errors import InputError
 from herdstream.records.site.settings import Site
 from herdstream.records.site.sources import FolderSource, duration_s
-from herdstream.streams.fetching.download import FetchFailed
+from herdstream.streams.fetching.job import Job, Tasks
 from herdstream.streams.fetching.ledger import IsNew, Ledger
 from herdstream.streams.fetching.new_lines import SNIFFED_BYTES, line_encoding, write_new_lines
 from herdstream.streams.history.service_import import report_bad_file
-from herdstream.streams.intake.ingest import Ingest
 
 log = logging.getLogger(__name__)
 
@@ -27,18 +26,26 @@ UNENDED_SETTLE_FACTOR = 12
 _UNFINISHED_SUFFIXES = (".tmp", ".part", ".partial", ".filepart", ".crdownload", "~")
 
 
-class FolderWatch:
-    def __init__(self, source: FolderSource, folder: Path, ingest: Ingest) -> None:
-        self._source, self._ingest = source, ingest
-        self.folder = folder.resolve()
-        self.ledger_name = f"folder-{hashlib.sha256(os.fsencode(self.folder)).hexdigest()[:16]}"
+def tasks(source: FolderSource, job: Job) -> Tasks:
+    return {source.path: _Watch(source, job).poll}
+
+
+class _Watch:
+    def __init__(self, source: FolderSource, job: Job) -> None:
+        self._source, self._job, self._ingest = source, job, job.ingest
+        self._folder = (job.site_folder / source.path).resolve()
         # By file: its size and time of change, and when it was first seen so.
         self._seen: dict[Path, tuple[str, float]] = {}
 
-    def poll(self, ledger: Ledger, now_s: float) -> None:
+    def poll(self) -> None:
+        name = f"folder-{hashlib.sha256(os.fsencode(self._folder)).hexdigest()[:16]}"
+        with self._job.ledger(name, is_users_own=True) as ledger:
+            self._take_settled(ledger, self._job.clock_s())
+
+    def _take_settled(self, ledger: Ledger, now_s: float) -> None:
         """Take what is new in the files that have stopped changing."""
-        if not self.folder.is_dir():
-            raise FetchFailed(f"path: {self.folder} is not a folder")
+        if not self._folder.is_dir():
+            raise InputError(f"path: {self._folder} is not a folder")
         # A file that was refused is tried again when it changes, or when the settings for reading it do.
         options = self._ingest.options
         for_reading = replace(options, site=Site(timezone=options.site.timezone, tables=options.site.tables))
@@ -50,14 +57,14 @@ class FolderWatch:
             was, since_s = before.get(path, (None, now_s))
             self._seen[path] = (version, since_s if was == version else now_s)
         for path, (version, since_s) in self._seen.items():
-            name, refused = path.relative_to(self.folder).as_posix(), f"{version} refused with {settings}"
+            name, refused = path.relative_to(self._folder).as_posix(), f"{version} refused with {settings}"
             settles = (now_s - since_s) / duration_s(self._source.settle)
             if settles >= 1 and ledger.cursor(name) not in (version, refused):
                 self._take(ledger, path, name, version, refused, settles >= UNENDED_SETTLE_FACTOR)
 
     def _files(self) -> Iterator[Path]:
         data = self._ingest.store.root.resolve()
-        for parent, folders, names in os.walk(self.folder):
+        for parent, folders, names in os.walk(self._folder):
             folders[:] = sorted(name for name in folders if name[0] != "." and Path(parent, name) != data)
             for name in sorted(names):
                 lower = name.lower()

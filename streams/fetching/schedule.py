@@ -4,27 +4,17 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
-from dataclasses import dataclass, replace
-from functools import partial
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 
 from herdstream.records.errors import HerdstreamError
-from herdstream.records.reading.options import ReadOptions
-from herdstream.records.site.sources import (
-    FetchSource,
-    FolderSource,
-    MovebankSource,
-    VectronicSource,
-    duration_s,
-)
-from herdstream.streams.fetching.download import FetchFailed, secret
-from herdstream.streams.fetching.folder import FolderWatch
-from herdstream.streams.fetching.ledger import Ledger, open_ledger
-from herdstream.streams.fetching.movebank import fetch_events
-from herdstream.streams.fetching.vectronic import fetch_positions, find_key_files, read_key_file
+from herdstream.records.site.sources import FetchSource, duration_s
+from herdstream.streams.fetching.job import Job, Tasks
 from herdstream.streams.history.service_import import Stopped, check_running
 from herdstream.streams.intake.ingest import Ingest
+from herdstream.streams.remote import RemoteFailure
 
 log = logging.getLogger(__name__)
 
@@ -35,8 +25,6 @@ LONGEST_RETRY_AFTER_S = 86400.0
 # A thread that waits on a vendor is left behind. It stops before it imports anything.
 SHUTDOWN_WAIT_S = 1.0
 
-Task = Callable[[], None]
-
 
 @dataclass
 class _Schedule:
@@ -46,95 +34,64 @@ class _Schedule:
 
 
 class Fetcher:
-    """One source. Each of its sensors or collars has its own schedule, so that one bad key stops no other."""
+    """One source."""
 
-    def __init__(self, name: str, source: FetchSource, site_folder: Path, ingest: Ingest) -> None:
-        self._name, self._source, self._site_folder, self._ingest = name, source, site_folder, ingest
+    def __init__(
+        self,
+        name: str,
+        source: FetchSource,
+        site_folder: Path,
+        ingest: Ingest,
+        clock_s: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self._name, self._source, self._clock_s = name, source, clock_s
+        self._job = Job(ingest, site_folder, source.herd, clock_s)
         self._schedules: dict[str, _Schedule] = {}
-        self._tasks: dict[str, Task] = {}
-        self._watch: FolderWatch | None = None
-        self.stopping = threading.Event()
+        self._tasks: Tasks = {}
+        self.stopping = self._job.stopping
 
     def run(self) -> None:
         with suppress(Stopped):
-            while not self.stopping.wait(min(self.run_due(time.monotonic), LONGEST_RETRY_S)):
+            while not self.stopping.wait(min(self.run_due(), LONGEST_RETRY_S)):
                 pass
 
-    def run_due(self, clock_s: Callable[[], float]) -> float:
+    def run_due(self) -> float:
         """Do what is due, and return the seconds until more is."""
-        self._attempt("", partial(self._list_tasks, clock_s), clock_s)
+        self._attempt("", self._list_tasks)
         for label, task in self._tasks.items():
-            self._attempt(label, task, clock_s)
-        return max(0.0, min(self._schedules[label].due_s for label in ("", *self._tasks)) - clock_s())
+            self._attempt(label, task)
+        return max(0.0, min(self._schedules[label].due_s for label in ("", *self._tasks)) - self._clock_s())
 
-    def _attempt(self, label: str, task: Task, clock_s: Callable[[], float]) -> None:
+    def _list_tasks(self) -> None:
+        """Done afresh at each interval, since key files come and go. A task that stays keeps what it knows."""
+        kind = import_module(f"{__package__}.{self._source.__struct_config__.tag}")
+        listed: Tasks = kind.tasks(self._source, self._job)
+        self._tasks = {label: self._tasks.get(label, task) for label, task in listed.items()}
+
+    def _attempt(self, label: str, task: Callable[[], None]) -> None:
         check_running(self.stopping)
         schedule = self._schedules.setdefault(label, _Schedule())
-        if clock_s() < schedule.due_s:
+        if self._clock_s() < schedule.due_s:
             return
         every_s = duration_s(self._source.every)
-        place = f"sources.{self._name}{label}"
+        place = f"sources.{self._name}, {label}".removesuffix(", ")
         try:
             task()
         except Stopped:
             raise
         except Exception as error:
             retry_s = min(max(2 * schedule.retry_s, min(every_s, FIRST_RETRY_S)), LONGEST_RETRY_S)
-            asked_s = min(error.retry_after_s, LONGEST_RETRY_AFTER_S) if isinstance(error, FetchFailed) else 0
+            asked_s = (
+                min(error.retry_after_s, LONGEST_RETRY_AFTER_S) if isinstance(error, RemoteFailure) else 0
+            )
             if str(error) != schedule.failure:
                 expected = isinstance(error, HerdstreamError | OSError)
                 log.error("%s: %s. It will be tried again.", place, error, exc_info=not expected)
-            self._schedules[label] = _Schedule(clock_s() + max(retry_s, asked_s), retry_s, str(error))
+            self._schedules[label] = _Schedule(self._clock_s() + max(retry_s, asked_s), retry_s, str(error))
         else:
             if schedule.failure is not None:
                 log.info("%s works again.", place)
-            self._schedules[label] = _Schedule(clock_s() + every_s)
-
-    def _list_tasks(self, clock_s: Callable[[], float]) -> None:
-        """Done afresh at each interval, since key files come and go."""
-        match source := self._source:
-            case FolderSource():
-                self._watch = self._watch or FolderWatch(
-                    source, self._site_folder / source.path, self._ingest
-                )
-                self._tasks = {f", {source.path}": partial(self._poll, self._watch, clock_s)}
-            case MovebankSource():
-                self._tasks = {
-                    f", {each}": partial(self._fetch_sensor, source, each) for each in source.sensors
-                }
-            case VectronicSource():
-                self._tasks = {
-                    f", collar {each}": partial(self._fetch_named_collar, source, each)
-                    for each in source.key_env
-                }
-                for path in find_key_files(self._site_folder / source.key_files) if source.key_files else []:
-                    self._tasks[f", {path}"] = partial(self._fetch_filed_collar, source, path)
-
-    def _poll(self, watch: FolderWatch, clock_s: Callable[[], float]) -> None:
-        with self._ledger(watch.ledger_name) as ledger:
-            watch.poll(ledger, clock_s())
-
-    def _fetch_sensor(self, source: MovebankSource, sensor: str) -> None:
-        with self._ledger(f"movebank-{source.study_id}-{sensor}") as ledger:
-            fetch_events(source, sensor, ledger, self.stopping)
-
-    def _fetch_named_collar(self, source: VectronicSource, collar: str) -> None:
-        self._fetch_collar(source, int(collar), secret(source.key_env[collar], f"key_env.{collar}"))
-
-    def _fetch_filed_collar(self, source: VectronicSource, key_file: Path) -> None:
-        self._fetch_collar(source, *read_key_file(key_file))
-
-    def _fetch_collar(self, source: VectronicSource, collar_id: int, key: str) -> None:
-        with self._ledger(f"vectronic-{collar_id}") as ledger:
-            fetch_positions(source, collar_id, key, ledger, self.stopping)
-
-    def _ledger(self, name: str) -> AbstractContextManager[Ledger]:
-        options = self._ingest.options
-        if not isinstance(self._source, FolderSource):
-            # The service's options describe the user's own tables. Both vendors' times are in UTC.
-            options = ReadOptions(options.site, timezone="UTC", herd=options.herd, species=options.species)
-        options = replace(options, herd=self._source.herd or options.herd)
-        return open_ledger(self._ingest.store, name, options, self.stopping)
+            self._schedules[label] = _Schedule(self._clock_s() + every_s)
 
 
 def _follow_site(ingest: Ingest, closing: threading.Event) -> None:

@@ -2,9 +2,9 @@
 
 import csv
 import mmap
-import threading
 import time
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +13,10 @@ import msgspec
 from defusedxml import ElementTree
 
 from herdstream.records.site.sources import VectronicSource
-from herdstream.streams.fetching.download import FetchFailed, VendorCursor, download
+from herdstream.streams.fetching.download import VendorCursor, download
+from herdstream.streams.fetching.job import Job, Tasks
 from herdstream.streams.fetching.ledger import IsNew, Ledger
+from herdstream.streams.remote import RemoteFailure, secret_of
 
 _CAUSES = {
     401: "Vectronic refuses the collar's key",
@@ -24,14 +26,30 @@ _CAUSES = {
 _decode_position = msgspec.json.Decoder(dict[str, Any]).decode
 
 
-def find_key_files(path: Path) -> list[Path]:
+def tasks(source: VectronicSource, job: Job) -> Tasks:
+    def fetch(collar_id: int, key: str) -> None:
+        with job.ledger(f"vectronic-{collar_id}") as ledger:
+            _fetch_positions(source, collar_id, key, ledger, job)
+
+    def fetch_named(collar: str) -> None:
+        fetch(int(collar), secret_of(source.key_env[collar], f"key_env.{collar}"))
+
+    def fetch_filed(key_file: Path) -> None:
+        fetch(*_read_key_file(key_file))
+
+    key_files = _find_key_files(job.site_folder / source.key_files) if source.key_files else []
+    named: Tasks = {f"collar {each}": partial(fetch_named, each) for each in source.key_env}
+    return named | {str(each): partial(fetch_filed, each) for each in key_files}
+
+
+def _find_key_files(path: Path) -> list[Path]:
     found = [path] if path.is_file() else [each for each in path.rglob("*") if each.suffix.lower() == ".keyx"]
     if not found:
-        raise FetchFailed(f"key_files: {path} holds no .keyx file")
+        raise RemoteFailure(f"key_files: {path} holds no .keyx file")
     return sorted(found)
 
 
-def read_key_file(path: Path) -> tuple[int, str]:
+def _read_key_file(path: Path) -> tuple[int, str]:
     """The collar's id and its key."""
     try:
         root = ElementTree.parse(path).getroot()
@@ -39,20 +57,18 @@ def read_key_file(path: Path) -> tuple[int, str]:
     except (ElementTree.ParseError, StopIteration, LookupError, ValueError):
         key = ""
     if not key.strip():
-        raise FetchFailed("it is not a Vectronic key file, with a collar's ID and its key")
+        raise RemoteFailure("it is not a Vectronic key file, with a collar's ID and its key")
     return collar_id, key.strip()
 
 
-def fetch_positions(
-    source: VectronicSource, collar_id: int, key: str, ledger: Ledger, stopping: threading.Event
-) -> None:
+def _fetch_positions(source: VectronicSource, collar_id: int, key: str, ledger: Ledger, job: Job) -> None:
     cursor = VendorCursor.resumed(ledger.cursor(), source.recheck_every, time.time())
     query: dict[str, str | int] = {"collarkey": key}
     if cursor.position:
         query["gt-id"] = cursor.position
     with httpx.Client() as client:
         url = f"{source.url.rstrip('/')}/v2/collar/{collar_id}/gps"
-        download(client, url, query, ledger.download, stopping, _CAUSES)
+        download(client, url, query, ledger.download, job.stopping, _CAUSES)
 
     def write_new(path: Path, is_new: IsNew) -> tuple[bool, str]:
         names = dict.fromkeys(name for position in _positions(ledger.download) for name in position)
@@ -81,7 +97,7 @@ def _positions(reply: Path) -> Iterator[dict[str, Any]]:
         for text in msgspec.json.decode(mapped, type=list[msgspec.Raw] | None) or []:
             position = {name.lower(): value for name, value in _decode_position(text).items()}
             if not isinstance(position.get("idposition"), int):
-                raise FetchFailed("a position in the reply has no idPosition")
+                raise RemoteFailure("a position in the reply has no idPosition")
             yield position
     except (msgspec.DecodeError, RecursionError):
-        raise FetchFailed("the reply is not a whole JSON list of positions") from None
+        raise RemoteFailure("the reply is not a whole JSON list of positions") from None

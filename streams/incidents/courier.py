@@ -7,14 +7,14 @@ from sqlite3 import Connection
 import msgspec
 
 from herdstream.models.units import DAY_US, HOUR_US, MINUTE_US, SECOND_US
-from herdstream.records.site.notify import AppriseRecipient, Recipient
+from herdstream.records.site.notify import Recipient
 from herdstream.streams.incidents import outbox
-from herdstream.streams.incidents.channels.failure import NotDelivered
 from herdstream.streams.incidents.database import read_incident
 from herdstream.streams.incidents.ledger import Ledger
 from herdstream.streams.incidents.message import Message, body_of
 from herdstream.streams.incidents.planning import Notice, Setting
 from herdstream.streams.incidents.sending import send
+from herdstream.streams.remote import RemoteFailure
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +45,7 @@ def deliver_next(ledger: Ledger, name: str) -> bool:
     reference = failure = None
     try:
         reference = send(recipient, [message for _, message in claimed], setting.site)
-    except NotDelivered as error:
+    except RemoteFailure as error:
         failure = error
         if not claimed[0][0].error:
             log.error("Cannot notify %s: %s. It will be tried again.", name, error)
@@ -62,11 +62,10 @@ def deliver_next(ledger: Ledger, name: str) -> bool:
 
 def _due(connection: Connection, name: str, recipient: Recipient, now_us: int) -> list[Notice]:
     """A notice that keeps failing goes behind the others."""
-    is_person = isinstance(recipient, AppriseRecipient)
     order = "ORDER BY error IS NOT NULL, kind = 'resolved', gravity DESC, retry_us, rowid LIMIT ?3"
-    most = MOST_IN_ONE_MESSAGE if is_person else 1
+    most = MOST_IN_ONE_MESSAGE if recipient.is_person else 1
     due = outbox.read_notices(connection, f"{_DUE} AND recipient = ?2 {order}", now_us, name, most)
-    if is_person and due:
+    if recipient.is_person and due:
         query = "SELECT DISTINCT done_us FROM outbox WHERE state = 'sent' AND recipient = ? AND done_us > ?"
         lately_us = [time_us for (time_us,) in connection.execute(query, [name, now_us - FLOOD_US])]
         if len(lately_us) >= FLOOD_MESSAGES:
@@ -96,12 +95,12 @@ def _claim(
         notice.payload, notice.first_tried_us = msgspec.json.encode(body), setting.now_us
     notice.state, notice.attempts = "sending", notice.attempts + 1
     outbox.save_notice(connection, notice)
-    reference = next((each.reference for each in own if each.reference), None)
+    reference = next((each.reference for each in reversed(own) if each.reference), None)
     return notice, Message(notice.id, msgspec.json.decode(notice.payload), reference)
 
 
 def _record(
-    notice: Notice, reference: str | None, failure: NotDelivered | None, now_us: int, jitter: float
+    notice: Notice, reference: str | None, failure: RemoteFailure | None, now_us: int, jitter: float
 ) -> None:
     notice.error, notice.reference = str(failure) if failure else None, reference
     if failure is None or now_us - (notice.first_tried_us or now_us) >= GIVE_UP_AFTER_US:

@@ -1,20 +1,17 @@
 """Incidents and alerts as JSON, for the routes and for recipients alike."""
 
-from datetime import UTC, datetime, timedelta
 from typing import Any
 
+from herdstream.records.wording import iso_time
 from herdstream.streams.incidents.alert import Alert
 from herdstream.streams.incidents.grouping import Incident
 from herdstream.streams.incidents.handling import Handling
 
 Json = dict[str, Any]
-EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def iso(time_us: int | None) -> str | None:
-    if time_us is None:
-        return None
-    return (EPOCH + timedelta(microseconds=time_us)).isoformat(timespec="seconds").replace("+00:00", "Z")
+    return None if time_us is None else iso_time(time_us, "seconds")
 
 
 def summary_of(incident: Incident, handling: Handling) -> Json:

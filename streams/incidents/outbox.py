@@ -4,7 +4,6 @@ import dataclasses
 from collections import defaultdict
 from sqlite3 import Connection
 
-from herdstream.records.site.notify import AppriseRecipient
 from herdstream.streams.incidents.database import columns_of, put
 from herdstream.streams.incidents.grouping import Incident
 from herdstream.streams.incidents.handling import Handling
@@ -39,7 +38,7 @@ def plan(connection: Connection, incident: Incident, handling: Handling, setting
             continue
         told = [each for each in notices.values() if each.state == "sent"]
         wanted = next_notice(incident, handling, name, told, setting) if name in recipients else None
-        is_for_person = isinstance(recipients.get(name), AppriseRecipient)
+        is_for_person = name in recipients and recipients[name].is_person
         if wanted and wanted.kind == "resolved" and is_for_person and _goes_on_anew(connection, incident):
             wanted = None
         for notice in notices.values():

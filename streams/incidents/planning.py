@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from herdstream.models.units import BEGINNING_US, HOUR_US, MINUTE_US, SECOND_US
-from herdstream.records.site.notify import SEVERITIES, Recipient, WebhookRecipient
+from herdstream.records.site.notify import SEVERITIES, Recipient
 from herdstream.records.site.settings import Site
 from herdstream.records.site.sources import duration_s
 from herdstream.streams.incidents.alert import Alert
@@ -163,7 +163,7 @@ class _Plan:
     def _acknowledgement(self) -> Notice | None:
         """Only systems are told of it. People have the inbox."""
         at_us = self._handling.acknowledged_us
-        if not self._standing or not isinstance(self._recipient, WebhookRecipient) or at_us is None:
+        if not self._standing or not self._recipient.is_told_of_acknowledgements or at_us is None:
             return None
         if at_us < self._setting.muted_before_us:
             return None

@@ -10,7 +10,7 @@ from fastapi import FastAPI, HTTPException, Query, Request
 
 from herdstream.records.errors import InputError
 from herdstream.streams.credentials import without_secrets
-from herdstream.streams.incidents.describing import EPOCH, Json
+from herdstream.streams.incidents.describing import Json
 from herdstream.streams.incidents.handling import State
 from herdstream.streams.incidents.inbox import Inbox, Wanted
 from herdstream.streams.incidents.ledger import Ledger
@@ -107,7 +107,9 @@ def _place_at(time: str) -> tuple[int, str]:
         moment = datetime.fromisoformat(time)
     except ValueError:
         raise InputError("before: give a time such as 2026-05-10T08:00:00Z, or an incident's id") from None
-    return (moment.replace(tzinfo=moment.tzinfo or UTC) - EPOCH) // timedelta(microseconds=1), ""
+    return (moment.replace(tzinfo=moment.tzinfo or UTC) - datetime.fromtimestamp(0, UTC)) // timedelta(
+        microseconds=1
+    ), ""
 
 
 def _note_in(body: bytes) -> str:

@@ -2,50 +2,53 @@
 
 import logging
 import uuid
+from importlib import import_module
+from typing import Protocol, cast
 
 from herdstream.records.errors import InputError
-from herdstream.records.site.notify import AppriseRecipient, GundiRecipient, Recipient
+from herdstream.records.site.notify import Recipient
 from herdstream.records.site.settings import Site
 from herdstream.streams.incidents.alert import Alert
-from herdstream.streams.incidents.channels import chat, gundi, webhook
-from herdstream.streams.incidents.channels.failure import NotDelivered, secret_of
 from herdstream.streams.incidents.describing import iso, summary_of
 from herdstream.streams.incidents.grouping import Incident
 from herdstream.streams.incidents.handling import Handling
 from herdstream.streams.incidents.message import TEST, Message
+from herdstream.streams.remote import RemoteFailure
 
 log = logging.getLogger(__name__)
 
 
+class Channel(Protocol):
+    """What a file in `channels` holds. Both functions raise RemoteFailure or InputError."""
+
+    def prepare(self, recipient: Recipient) -> object:
+        """Read and check the recipient's secrets, and send nothing."""
+
+    def send(self, recipient: Recipient, messages: list[Message], site: Site) -> str | None: ...
+
+
+def _channel(recipient: Recipient) -> Channel:
+    return cast(Channel, import_module(f"{__package__}.channels.{recipient.__struct_config__.tag}"))
+
+
 def send(recipient: Recipient, messages: list[Message], site: Site) -> str | None:
-    """Only people take several messages at once. Returns the recipient's id for it, or raises NotDelivered."""
+    """Only people take several messages at once. Returns the recipient's id for it, or raises RemoteFailure."""
     try:
-        if isinstance(recipient, GundiRecipient):
-            return gundi.send(recipient, messages[0])
-        if isinstance(recipient, AppriseRecipient):
-            chat.send(recipient, messages, site.timezone)
-        else:
-            webhook.send(recipient, messages[0])
-    except NotDelivered:
+        return _channel(recipient).send(recipient, messages, site)
+    except RemoteFailure:
         raise
     except InputError as error:
-        raise NotDelivered(str(error)) from None
+        raise RemoteFailure(str(error)) from None
     except Exception as error:
         log.exception("Sending failed.")
-        raise NotDelivered(f"sending failed with {type(error).__name__}; the log has more") from None
-    return None
+        raise RemoteFailure(f"sending failed with {type(error).__name__}; the log has more") from None
 
 
 def mistake_in(recipient: Recipient) -> str | None:
     """What would stop every message, as far as that shows without sending one."""
     try:
-        if isinstance(recipient, GundiRecipient):
-            secret_of(recipient.key_env, "key_env")
-        elif isinstance(recipient, AppriseRecipient):
-            chat.service_of(recipient)
-        else:
-            webhook.settings_of(recipient)
-    except (NotDelivered, InputError) as error:
+        _channel(recipient).prepare(recipient)
+    except (RemoteFailure, InputError) as error:
         return str(error)
     return None
 

@@ -85,6 +85,17 @@ def test_a_link_that_drops_large_batches_gets_small_ones(tmp_path):
     assert service.taken == rows(range(100))
 
 
+def test_a_busy_service_is_sent_the_same_batch_again_within_a_proxys_limit(tmp_path):
+    service, bodies = FakeService(Reply(status=503), Reply(status=429)), []
+    with (
+        mock_server(lambda request: bodies.append(request.body) or service(request)) as url,
+        Impatient(url, "right", spool=tmp_path / "spool") as client,
+    ):
+        client.send([{"animal_id": "a" * 240}] * 4200)
+        assert client.flush()
+    assert bodies[0] == bodies[1] == bodies[2] and 2**20 - 300 < len(bodies[0]) <= 2**20
+
+
 def test_a_wrong_token_loses_nothing(tmp_path):
     service = FakeService()
     with mock_server(service) as url:

@@ -15,13 +15,13 @@ from typer.testing import CliRunner
 
 import herdstream
 from herdstream.cli.main import app
-from herdstream.streams.incidents.channels import chat, gundi
+from herdstream.streams.incidents.channels import apprise
 from herdstream.streams.incidents.channels import webhook as signing
 from herdstream.streams.incidents.channels.wording import inert
 from herdstream.streams.incidents.health import health_of
 from support.incidents import KEY, SECRET, Farm, alert_row, webhook
 from support.kafka_broker import free_port
-from support.mock_http import Reply
+from support.mock_http import Reply, mock_server
 
 AWKWARD = "<img src=x onerror=alert(1)> @everyone <!here> *b*\r\nBcc: x@example.invalid [a](http://x.invalid)"
 PERSON = '[notify.to.farmer]\nkind = "apprise"\nurl_env = "FARMER_URL"\n'
@@ -56,7 +56,7 @@ def test_a_webhook_is_signed_with_each_key_from_a_file(farm, receiver, monkeypat
     monkeypatch.delenv("HOOK_SECRET")
     monkeypatch.setenv("HOOK_SECRET_FILE", str(tmp_path / "keys"))
     farm.alert("down", AWKWARD)
-    ((_, _, headers, body),) = receiver.accepted
+    ((_, _, headers, body, _),) = receiver.accepted
     content = f"{headers['webhook-id']}.{headers['webhook-timestamp']}.{body.decode()}".encode()
     digests = [base64.b64encode(hmac.new(key, content, hashlib.sha256).digest()) for key in (KEY, b"k" * 24)]
     assert headers["webhook-signature"].split() == [f"v1,{each.decode()}" for each in digests]
@@ -151,40 +151,85 @@ def test_a_failing_chat_service_gives_away_no_secret(tmp_path, receiver, monkeyp
 
 
 def test_parts_of_an_address_are_taken_out_of_apprises_errors():
-    said = chat._without_parts_of(
+    said = apprise._without_parts_of(
         "mailto://sam:p%40ss!word@mail.invalid?token=abcd", "535 p@ss!word, abcd is bad"
     )
     assert said == "535 ***, *** is bad"
 
 
-def test_an_incident_is_one_event_in_earthranger(tmp_path, receiver, monkeypatch):
+class Gundi:
+    """As its server's source has it: a repeat gets a new id but is discarded, and an unknown id gets 404."""
+
+    def __init__(self):
+        # By id, the event as EarthRanger has it, or None for one that was discarded.
+        self.events, self.bodies, self.replies_to_lose = {}, set(), 0
+
+    def __call__(self, request):
+        if request.headers["apikey"] != "gundi-key-1":
+            return Reply(status=401)
+        event_id = request.path.removeprefix("/v2/events/").removesuffix("/")
+        if (request.method, event_id) == ("POST", ""):
+            event_id = str(uuid.uuid4())
+            self.events[event_id] = None if request.body in self.bodies else json.loads(request.body)
+            self.bodies.add(request.body)
+        elif request.method != "PATCH" or event_id not in self.events:
+            return Reply(status=404)
+        elif self.events[event_id]:
+            self.events[event_id] |= json.loads(request.body)
+        self.replies_to_lose -= 1
+        return Reply(status=504) if self.replies_to_lose >= 0 else Reply(json.dumps({"object_id": event_id}))
+
+    def shown(self):
+        return [(each["title"], each.get("status", "new")) for each in self.events.values() if each]
+
+
+@pytest.fixture
+def gundi(tmp_path, monkeypatch):
     monkeypatch.setenv("GUNDI_API_KEY", "gundi-key-1")
-    methods, request = [], gundi.request
-    # The mock server takes no PATCH.
-    monkeypatch.setattr(
-        gundi, "request", lambda method, *rest: methods.append(method) or request("POST", *rest)
+    with mock_server(gundi := Gundi()) as url:
+        site = f'[notify.to.er]\nkind = "gundi"\nurl = "{url}/v2"\nevent_types = {{ health = "sick_rep" }}'
+        gundi.farm = Farm(tmp_path, site)
+        yield gundi
+
+
+def test_an_incident_is_one_event_in_earthranger(gundi):
+    gundi.farm.alert("health")
+    (created,) = gundi.events.values()
+    assert created["event_details"]["incident_id"] == gundi.farm.incidents()[0]["id"]
+    assert (
+        created.items()
+        >= {
+            "title": "daisy has health",
+            "source": "daisy",
+            "event_type": "sick_rep",
+            "recorded_at": "2026-05-10T11:00:00Z",
+            "location": {"lat": -22.04321, "lon": 15.01234},
+        }.items()
     )
-    receiver.reply = Reply(json.dumps({"object_id": (event_id := str(uuid.uuid4())), "created_at": ""}))
-    site = (
-        f'[notify.to.er]\nkind = "gundi"\nurl = "{receiver.url}/v2"\nevent_types = {{ health = "sick_rep" }}'
-    )
-    farm = Farm(tmp_path, site)
-    farm.alert("health")
-    farm.alert("down")
-    farm.handle("resolved")
-    assert methods == ["POST", "PATCH", "PATCH"]
-    assert [each.path for each in receiver.requests] == ["/v2/events/", *[f"/v2/events/{event_id}/"] * 2]
-    assert {each.headers["apikey"] for each in receiver.requests} == {"gundi-key-1"}
-    created, worse, over = (json.loads(each.body) for each in receiver.requests)
-    assert created.pop("event_details")["incident_id"] == farm.incidents()[0]["id"]
-    assert created == {
-        "title": "daisy has health",
-        "source": "daisy",
-        "event_type": "sick_rep",
-        "recorded_at": "2026-05-10T11:00:00Z",
-        "location": {"lat": -22.04321, "lon": 15.01234},
-    }
-    assert (worse["title"], worse["status"], over["status"]) == ("daisy has down", "active", "resolved")
+    gundi.farm.alert("down")
+    assert gundi.shown() == [("daisy has down", "active")]
+    gundi.farm.handle("resolved")
+    assert gundi.shown() == [("daisy has down", "resolved")]
+
+
+def test_rangers_hear_of_a_turn_for_the_worse_after_a_lost_reply(gundi):
+    gundi.replies_to_lose = 1
+    gundi.farm.alert("health")
+    gundi.farm.wait(1)
+    gundi.farm.alert("down")
+    assert gundi.shown()[-1] == ("daisy has down", "active")
+
+
+def test_an_event_that_gundi_does_not_know_is_made_anew_unless_it_is_over(gundi):
+    gundi.farm.alert("health")
+    gundi.farm.alert("fence", "bess")
+    gundi.events.clear()
+    gundi.farm.alert("down")
+    for incident in gundi.farm.incidents():
+        gundi.farm.ledger.handle(incident["id"], "resolved", "sam", "")
+    gundi.farm.work()
+    assert gundi.shown() == [("daisy has down", "resolved")]
+    assert not health_of(gundi.farm.ledger.database, ["er"]).failing
 
 
 def test_the_command_tries_each_recipient(tmp_path, receiver, mailbox, monkeypatch):

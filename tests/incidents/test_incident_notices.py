@@ -258,7 +258,7 @@ def test_nothing_is_sent_of_a_problem_that_came_and_went_unseen(farm, receiver):
     [
         ('[notify]\nquiet_hours = ["22:00"]', "notify: quiet_hours: give a start"),
         ('[notify]\nquiet_hours = ["22:00", "25:00"]', "not a time of day"),
-        ('[notify.to.a]\nurl_env = "A"', "to.a: it needs kind"),
+        ('[notify.to.a]\nurl_env = "A"', "to.a: it needs a kind"),
         ('[notify.to.a]\nkind = "apprise"\nurl = "mailto://me:hunter2@x"', "to.a.url: it holds a login"),
         (
             '[notify.to.a]\nkind = "apprise"\nurl_env = "mailto://me:hunter2@x"',

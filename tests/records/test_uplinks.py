@@ -5,9 +5,11 @@ from datetime import datetime, timedelta
 import pytest
 
 from herdstream.models.flag_reasons import Flag
+from herdstream.records.errors import InputError
+from herdstream.records.reading.json_rows import read_rows
 from herdstream.records.reading.options import ReadOptions
 from herdstream.records.site.settings import load_site
-from herdstream.records.uplinks.saved import read_uplinks, uplink_format
+from herdstream.records.uplinks.saved import uplink_format
 from support import shared
 from support.reading import as_columns, save
 from support.uplinks import EUI, RECEIVED, chirpstack, things_stack
@@ -28,7 +30,7 @@ def read(tmp_path):
     def read(events, site=None):
         options = ReadOptions(load_site(site and save(tmp_path, site, "site.toml")))
         data = events if isinstance(events, bytes) else json.dumps(events).encode()
-        observations, rejections = read_uplinks(data, options)
+        observations, rejections = read_rows(data, options, only_uplinks=True)
         return as_columns([observations]), [rejection.reason for rejection in rejections]
 
     return read
@@ -301,3 +303,43 @@ def test_a_bad_uplink_is_rejected_alone(read, event, reason):
     tables, (found,) = read([event, chirpstack(HERE)])
     assert tables == read(chirpstack(HERE))[0]
     assert reason in found
+
+
+@pytest.mark.parametrize(
+    ("by_gateway", "believed"),
+    [
+        ("2026-05-10T08:00:04.123456789+00:00", True),
+        ("2026-05-09T20:00:00+00:00", True),
+        ("1970-01-01T00:12:00+00:00", False),
+        ("2026-05-10T10:00:05+00:00", False),
+    ],
+)
+def test_a_gateways_wrong_clock_does_not_date_a_fix(read, by_gateway, believed):
+    event = chirpstack(HERE, time=by_gateway) | {"rxInfo": [{"gwTime": by_gateway, "nsTime": RECEIVED}]}
+    ((time, _, _),) = fixes_of(read(event)[0])
+    assert abs(time - (datetime.fromisoformat(by_gateway) if believed else HEARD)) < timedelta(seconds=0.001)
+
+
+def test_a_payload_that_is_still_encrypted_is_not_decoded(read):
+    events = [wrap(payload=AT101, port=85) for wrap in (chirpstack, things_stack)]
+    events[0]["joinServerContext"] = {"sessionKeyId": "0102"}
+    events[1]["uplink_message"]["app_s_key"] = {"kek_label": "own"}
+    tables, reasons = read(events)
+    assert not fixes_of(tables) and ["still encrypted" in each for each in reasons] == [True, True]
+
+
+def test_an_uplink_made_up_in_the_console_says_so():
+    observations, _ = read_rows(json.dumps(things_stack(HERE) | {"simulated": True}).encode(), ReadOptions())
+    assert ("simulated", "true") in observations["readings"]["other"][0].as_py()
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        b"\n$3ac7e3c4-4401-4b8d-9386-a5c902f9202d\x12\x06\x08\x85\xa0\xc1\xd0\x06",
+        b"\n\x0f\n\x05cow-7\x12\x06\n\x04farm",
+    ],
+)
+def test_protobuf_is_named_as_the_cause(read, body):
+    with pytest.raises(InputError, match="encoding to JSON"):
+        read(body)

@@ -37,14 +37,14 @@ class Farm:
     def configure(self, settings, name="one"):
         (self.folder / "site.toml").write_text(f"[sources.{name}]\n{settings}")
         self.options = ReadOptions(site := load_site(self.folder / "site.toml"))
-        self.fetcher = Fetcher(name, site.sources[name], site.folder, self)
+        self.fetcher = Fetcher(name, site.sources[name], site.folder, self, lambda: self.now_s)
 
     def dead_letter(self, reason, message):
         self.dead_letters.append(reason)
 
     def fetch(self, after_s=3600):
         self.now_s += after_s
-        return self.fetcher.run_due(lambda: self.now_s)
+        return self.fetcher.run_due()
 
     def longitudes(self):
         slices = Snapshot(self.store).observations({"fixes": ALL_TIME}, None)
@@ -74,11 +74,13 @@ class Vendor:
 
 class Movebank(Vendor):
     HEADER = (
-        "individual_id,sensor_type_id,individual_local_identifier,tag_local_identifier,"
+        "deployment_id,sensor_type_id,individual_local_identifier,tag_local_identifier,"
         "location_lat,location_long,timestamp,visible,event_id\r\n"
     )
     SETTINGS = 'kind = "movebank"\nstudy_id = 42\nurl = "{}/direct-read"\n'
-    terms_accepted = True
+    terms_accepted, terms = True, TERMS
+    # The longitudes of fixes that belong to no deployment.
+    undeployed = ()
 
     def answer(self, request, fixes):
         if (
@@ -86,13 +88,16 @@ class Movebank(Vendor):
             != "Basic " + base64.b64encode(f"me:{PASSWORD}".encode()).decode()
         ):
             return Reply(status=403)
-        if request.query.get("license-md5") == hashlib.md5(TERMS.encode()).hexdigest():
+        if digest := request.query.get("license-md5"):
+            if digest != hashlib.md5(self.terms.encode()).hexdigest():
+                return Reply(status=403)
             self.terms_accepted = request.headers["Cookie"] == "JSESSIONID=7"
         if not self.terms_accepted:
             return Reply(TERMS, headers=[("accept-license", "true"), ("Set-Cookie", "JSESSIONID=7")])
         wanted = {"entity_type": "event", "study_id": "42", "sensor_type_id": "653", "attributes": "all"}
         rows = [
-            f'5,653,"Ada","131",50.5,{lon},{time}.000,true,{number}\r\n'
+            (',653,"",' if lon in self.undeployed else '5,653,"Ada",')
+            + f'"131",50.5,{lon},{time}.000,true,{number}\r\n'
             for number, lon, time in fixes
             if f"{time:%Y%m%d%H%M%S}000" >= request.query.get("timestamp_start", "")
             and wanted.items() <= request.query.items()
@@ -247,6 +252,47 @@ def test_license_terms_are_accepted_only_when_the_site_says_so(farm, vendor, cap
     assert farm.longitudes() == [1]
 
 
+@with_vendors(Movebank)
+def test_a_refused_acceptance_is_not_blamed_on_the_password(farm, vendor, caplog):
+    vendor.terms_accepted, vendor.terms = False, "Changed meanwhile"
+    farm.configure(vendor.settings + "accept_license = true")
+    farm.fetch()
+    assert "accept them on movebank.org" in caplog.text and "password" not in caplog.text
+
+
+@with_vendors(Movebank)
+def test_no_permission_is_told_from_no_events(farm, vendor, caplog):
+    farm.fetch()
+    assert "ERROR" not in caplog.text
+    vendor.script.append(Reply("<p>No data available.</p><p>Please contact the data owner.</p>"))
+    farm.fetch()
+    assert "ask the study's owner" in caplog.text
+
+
+@with_vendors(Movebank)
+def test_what_a_tag_recorded_off_an_animal_waits_for_a_deployment(farm, vendor, caplog):
+    vendor.fixes, vendor.undeployed = [(1, 3), (2, 2), (3, 1)], (1, 2, 3)
+    farm.fetch()
+    assert "define deployments" in caplog.text and farm.longitudes() == []
+    for vendor.undeployed, expected in (((1, 3), [2]), ((1,), [2, 3])):
+        farm.fetch()
+        assert farm.longitudes() == expected
+    farm.configure(vendor.settings + '[[deployments]]\ndevice = 131\nanimal = "Ada"')
+    farm.fetch()
+    assert farm.longitudes() == [1, 2, 3]
+
+
+@with_vendors(Movebank, Vectronic)
+def test_a_secret_may_be_in_a_file(farm, vendor, monkeypatch):
+    for name in ("MOVEBANK_PASSWORD", "COLLAR_KEY"):
+        (farm.folder / name).write_text(os.environ[name] + "\n")
+        monkeypatch.delenv(name)
+        monkeypatch.setenv(f"{name}_FILE", str(farm.folder / name))
+    vendor.fixes.append((1, 1))
+    farm.fetch()
+    assert farm.longitudes() == [1]
+
+
 @with_vendors(Vectronic)
 def test_a_bad_key_file_stops_no_other_collar(farm, vendor, caplog):
     (keys := farm.folder / "keys").mkdir()
@@ -375,7 +421,7 @@ def test_a_silent_vendor_holds_up_neither_other_sources_nor_shutdown(farm, inbox
         ('kind = "folder"\npath = "x"\nevery = "often"', r"sources\.one: every: 'often'"),
         ('kind = "movebank"\nstudy_id = 1\nsensors = ["sonar"]', r"sources\.one\.sensors"),
         ('kind = "movebank"\nstudy_id = 1\nevery = "5s"', "every: must be at least 60s"),
-        ('kind = "movebank"\nstudy_id = 1\nurl = "http://example.invalid"', "url: must start with https"),
+        ('kind = "movebank"\nstudy_id = 1\nurl = "http://example.invalid"', "url: it must start with https"),
         ('kind = "vectronic"', "key_files"),
         (f'kind = "vectronic"\nkey_env = {{ 7 = "{KEY}" }}', r"key_env\.7: give the name of an environment"),
     ],

@@ -12,6 +12,7 @@ class Request(NamedTuple):
     query: dict
     headers: Any
     body: bytes
+    method: str
 
 
 class Reply(NamedTuple):
@@ -30,7 +31,7 @@ def mock_server(answer):
         def do_GET(self):
             url = urlsplit(self.path)
             sent = self.rfile.read(int(self.headers.get("content-length", 0)))
-            reply = answer(Request(url.path, dict(parse_qsl(url.query)), self.headers, sent))
+            reply = answer(Request(url.path, dict(parse_qsl(url.query)), self.headers, sent, self.command))
             body = reply.body.encode()
             self.send_response(reply.status)
             for name, value in (("Content-Length", len(body)), *reply.headers):
@@ -38,7 +39,7 @@ def mock_server(answer):
             self.end_headers()
             self.wfile.write(body[: reply.cut_at])
 
-        do_POST = do_GET
+        do_POST = do_PATCH = do_GET
 
         def log_message(self, *_):
             pass

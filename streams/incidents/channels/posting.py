@@ -6,7 +6,7 @@ from functools import cache
 
 import httpx
 
-from herdstream.streams.incidents.channels.failure import NotDelivered
+from herdstream.streams.remote import RemoteFailure
 
 TIMEOUT_S = 20.0
 MAX_REPLY_BYTES = 2**16
@@ -27,21 +27,18 @@ def request(method: str, url: str, body: bytes, headers: dict[str, str]) -> byte
             method, url, content=body, headers=headers, timeout=TIMEOUT_S, verify=_trust()
         ) as answer:
             if not answer.is_success:
-                asked = answer.headers.get("retry-after", "")
                 cause = httpx.codes.get_reason_phrase(answer.status_code)
                 advice = "; redirects are not followed, so give the new address" * answer.is_redirect
-                raise NotDelivered(
-                    f"HTTP {answer.status_code} {cause}{advice}", float(asked) if asked.isdecimal() else 0.0
-                )
+                raise RemoteFailure(f"HTTP {answer.status_code} {cause}{advice}", answer)
             for chunk in answer.iter_raw():
                 reply += chunk
                 if len(reply) > MAX_REPLY_BYTES or time.monotonic() > deadline_s:
                     break
     except httpx.TimeoutException:
-        raise NotDelivered(f"there was no answer within {TIMEOUT_S:g} s") from None
+        raise RemoteFailure(f"there was no answer within {TIMEOUT_S:g} s") from None
     except httpx.ConnectError as error:
-        raise NotDelivered(f"cannot connect: {error}") from None
+        raise RemoteFailure(f"cannot connect: {error}") from None
     except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
         # Their own words may quote a header or the address.
-        raise NotDelivered(f"the request failed with {type(error).__name__}") from None
+        raise RemoteFailure(f"the request failed with {type(error).__name__}") from None
     return reply

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
 from herdstream.records.site.notify import AppriseRecipient
+from herdstream.records.site.settings import Site
 from herdstream.streams.credentials import HIDDEN
-from herdstream.streams.incidents.channels.failure import NotDelivered, secret_of
 from herdstream.streams.incidents.channels.wording import text_of
 from herdstream.streams.incidents.message import Message
+from herdstream.streams.remote import RemoteFailure, secret_of
 
 if TYPE_CHECKING:
     import apprise
@@ -21,7 +22,7 @@ _SHORTEST_HIDDEN_CHARACTERS = 4
 logging.getLogger("apprise").propagate = False
 
 
-def service_of(recipient: AppriseRecipient) -> "tuple[apprise.Apprise, str]":
+def prepare(recipient: AppriseRecipient) -> "tuple[apprise.Apprise, str]":
     import apprise
 
     url = secret_of(recipient.url_env, "url_env")
@@ -36,24 +37,24 @@ def service_of(recipient: AppriseRecipient) -> "tuple[apprise.Apprise, str]":
     asset.image_url_mask = asset.image_url_logo = ""
     service = apprise.Apprise(asset=asset)
     if not service.add(url):
-        raise NotDelivered("the variable that url_env names holds no address that Apprise knows")
+        raise RemoteFailure("the variable that url_env names holds no address that Apprise knows")
     if len(service) > 1:
         # If one failed, each retry would reach the others again.
-        raise NotDelivered(
+        raise RemoteFailure(
             "the variable that url_env names holds several addresses: give each its own recipient"
         )
     return service, url
 
 
-def send(recipient: AppriseRecipient, messages: list[Message], timezone: str | None) -> None:
-    service, url = service_of(recipient)
-    text = text_of(messages, timezone)
+def send(recipient: AppriseRecipient, messages: list[Message], site: Site) -> None:
+    service, url = prepare(recipient)
+    text = text_of(messages, site.timezone)
     with service.notify(
         text.body, text.title, _TYPES[text.tone], "text", log_level=logging.WARNING
     ) as result:
         if not result:
             causes = dict.fromkeys(entry.message for entry in result.logs())
-            raise NotDelivered(
+            raise RemoteFailure(
                 _without_parts_of(url, " ".join(causes).rstrip(".") or "Apprise gives no cause")[:300]
             )
 

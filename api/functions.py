@@ -15,6 +15,8 @@ from herdstream.streams.progress import OnProgress, RowProgress, no_progress
 if TYPE_CHECKING:
     import pandas as pd
 
+    from herdstream.streams.history.processing import Count
+
 
 def _service_store(data: Folder, broker: str | None) -> Store:
     """The data directory of a service or worker, once the settings that hold secrets have been checked."""
@@ -46,14 +48,14 @@ def process(
     from herdstream.streams.history.cores import Cores
     from herdstream.streams.history.processing import process_sources
 
-    return process_sources(
-        Store(data),
-        sources_of(tables),
-        read_options(reading),
-        Cores(jobs, scheduler),
-        on_progress,
-        replace=replace,
-    )
+    sources, options, cores = sources_of(tables), read_options(reading), Cores(jobs, scheduler)
+    return _as_frame(process_sources(Store(data), sources, options, cores, on_progress, replace=replace))
+
+
+def _as_frame(counts: "list[Count]") -> "pd.DataFrame":
+    import pandas as pd
+
+    return pd.DataFrame(counts, columns=["herd_id", "what", "name", "rows"])
 
 
 def recompute(
@@ -87,8 +89,8 @@ def recompute(
     if roster := read_options({"site": site}).site.roster:
         counts = apply_roster(store, roster, Cores(jobs, scheduler), on_progress)
         if (herd, span, reclassify) == (None, ALL_TIME, False):
-            return counts
-    return recompute_archive(store, herd, span, reclassify, Cores(jobs, scheduler), on_progress)
+            return _as_frame(counts)
+    return _as_frame(recompute_archive(store, herd, span, reclassify, Cores(jobs, scheduler), on_progress))
 
 
 def inspect(

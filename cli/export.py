@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 from herdstream.cli.options import DATA, Data
+from herdstream.cli.start_up import leave_pandas_unloaded
 from herdstream.records.storage.store import Store
 
 
@@ -33,6 +34,7 @@ def export(
     ] = None,
 ) -> None:
     """Write a table of results, by default as CSV on standard output."""
+    leave_pandas_unloaded()
     from herdstream.records.storage.snapshot import Snapshot
     from herdstream.streams.export.formats import choose_writer, write_file
     from herdstream.streams.export.tables import Selection, exported, span_between

@@ -1,9 +1,10 @@
 """The commands."""
 
 import json
-import os
 import sys
 from datetime import datetime
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Unpack
 
@@ -12,18 +13,14 @@ from typer import Option
 
 from herdstream import functions
 from herdstream.cli import (
-    activity,
     backtest,
-    clusters,
     correlate,
     demo,
-    environment,
-    jsmm,
     models,
     notify,
     printing,
+    select,
     simulate,
-    steps,
     tokens,
     upkeep,
 )
@@ -32,8 +29,11 @@ from herdstream.cli.export import export
 from herdstream.cli.options import DATA, Data, Files, Jobs, Json, OneHerd, Scheduler
 from herdstream.cli.reading_options import reads_tables
 from herdstream.cli.refit import refit
+from herdstream.cli.start_up import leave_pandas_unloaded, tune_interpreter
 from herdstream.records.errors import HerdstreamError
-from herdstream.records.reading.options import Reading
+from herdstream.records.model_kinds import KINDS
+from herdstream.records.reading.options import Reading, read_options
+from herdstream.records.storage.store import Store
 from herdstream.streams.credentials import without_secrets
 
 app = typer.Typer(
@@ -91,6 +91,7 @@ def send(
     **reading: Unpack[Reading],
 ) -> None:
     """Play files into a running service or broker."""
+    leave_pandas_unloaded()
     with progress_bars() as on_progress:
         rows = functions.send(files, to, speed=speed, token=token, on_progress=on_progress, **reading)
     print(f"Sent {rows:,} observations.")
@@ -104,6 +105,7 @@ def inspect(
     **reading: Unpack[Reading],
 ) -> None:
     """Show what a file holds, and what would be flagged."""
+    leave_pandas_unloaded()
     with progress_bars() as on_progress:
         found = functions.inspect(file, on_progress=on_progress, **reading)
     print(json.dumps(found, indent=2) if as_json else printing.describe_inspection(found))
@@ -122,10 +124,13 @@ def process(
     **reading: Unpack[Reading],
 ) -> None:
     """Archive files and run them through the engine."""
+    leave_pandas_unloaded()
+    from herdstream.streams.history.cores import Cores
+    from herdstream.streams.history.processing import process_sources
+
+    options, cores = read_options(reading), Cores(jobs, scheduler)
     with progress_bars() as on_progress:
-        counts = functions.process(
-            files, data, replace=replace, jobs=jobs, scheduler=scheduler, on_progress=on_progress, **reading
-        )
+        counts = process_sources(Store(data), files, options, cores, on_progress, replace=replace)
     print(printing.describe_counts(counts))
 
 
@@ -161,24 +166,22 @@ def recompute(
             scheduler=scheduler,
             on_progress=on_progress,
         )
-    print(printing.describe_counts(counts))
+    print(printing.describe_counts(counts.itertuples(index=False)))
 
 
 app.command("simulate")(simulate.command)
 app.command("backtest")(backtest.command)
+app.command("select")(select.command)
 app.command("correlate")(correlate.command)
-fit.command("activity")(activity.command)
-fit.command("environment")(environment.command)
-fit.command("steps")(steps.command)
-fit.command("clusters")(clusters.command)
-fit.command("jsmm")(jsmm.command)
+for kind in KINDS:
+    if find_spec(f"herdstream.cli.{kind}"):
+        fit.command(kind)(import_module(f"herdstream.cli.{kind}").command)
 for command in (export, refit, upkeep.backup, upkeep.restore, upkeep.compact):
     app.command()(command)
 
 
 def main() -> None:
-    # The matrices are small, so more BLAS threads only spin. Scale comes from more workers.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    tune_interpreter()
     start_logging()
     try:
         app(prog_name="herdstream")

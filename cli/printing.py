@@ -1,9 +1,9 @@
 """Results as people read them."""
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable
+from typing import Any
 
-if TYPE_CHECKING:
-    import pandas as pd
+from herdstream.records.wording import some
 
 IDS_LISTED = 20
 
@@ -12,22 +12,20 @@ def _counts(counts: dict[str, int]) -> str:
     return ", ".join(f"{name} {rows:,}" for name, rows in counts.items()) or "none"
 
 
-def describe_counts(counts: "pd.DataFrame") -> str:
-    lines = []
-    for herd_id, rows in counts.groupby("herd_id"):
-        lines.append(f"Herd {herd_id!r}")
-        for what, title in (("results", "Rows of results"), ("flagged", "Flagged")):
-            chosen = rows[rows["what"] == what]
-            lines.append(f"  {title}: {_counts(dict(zip(chosen['name'], chosen['rows'], strict=True)))}")
-    return "\n".join(lines) or "There are no new results."
+def describe_counts(counts: Iterable[tuple[str, str, str, int]]) -> str:
+    """Of the rows that `herdstream.process` returns."""
+    herds: dict[str, dict[str, dict[str, int]]] = {}
+    for herd_id, what, name, rows in counts:
+        herds.setdefault(herd_id, {"results": {}, "flagged": {}})[what][name] = rows
+    described = (
+        f"Herd {herd_id!r}\n  Rows of results: {_counts(own['results'])}\n  Flagged: {_counts(own['flagged'])}"
+        for herd_id, own in herds.items()
+    )
+    return "\n".join(described) or "There are no new results."
 
 
 def _some(ids: list[str]) -> str:
-    return (
-        f"{len(ids):,}: {', '.join(map(repr, ids[:IDS_LISTED]))}{', …' * (len(ids) > IDS_LISTED)}"
-        if ids
-        else ""
-    )
+    return f"{len(ids):,}: {some(map(repr, ids), IDS_LISTED)}" if ids else ""
 
 
 def describe_inspection(found: dict[str, Any]) -> str:

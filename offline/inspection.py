@@ -2,7 +2,6 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import pyarrow as pa
@@ -15,6 +14,7 @@ from herdstream.offline.replaying import replay_archive
 from herdstream.records import arrays
 from herdstream.records.reading.files import ReadOptions
 from herdstream.records.storage.snapshot import Snapshot
+from herdstream.records.wording import iso_time
 from herdstream.streams.engine.output import Output
 from herdstream.streams.history.importing import Source, staged
 from herdstream.streams.progress import OnProgress
@@ -111,10 +111,4 @@ def _ends_without_fixes_us(snapshot: Snapshot) -> list[int]:
 
 
 def _iso(time_us: int | None) -> str | None:
-    if time_us is None:
-        return None
-    return (
-        (datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=time_us))
-        .isoformat()
-        .replace("+00:00", "Z")
-    )
+    return None if time_us is None else iso_time(time_us)

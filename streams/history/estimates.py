@@ -19,7 +19,6 @@ from herdstream.records.observations import NO_HERD
 from herdstream.records.results import result
 from herdstream.records.storage.checkpoint import dump_state, load_state
 from herdstream.records.storage.merging import in_slices, standing_rows
-from herdstream.records.storage.registry import Registry
 from herdstream.records.storage.snapshot import ALL_TIME, Snapshot, Span
 from herdstream.streams.engine.environment import MEMORY_US, Environment
 from herdstream.streams.engine.hours import CONDITIONS, ClosedHour
@@ -41,16 +40,14 @@ class _Kept:
 
 
 class _History:
-    def __init__(self, snapshot: Snapshot, herd_id: str) -> None:
+    def __init__(self, snapshot: Snapshot, herd_id: str, published: Published) -> None:
         self.snapshot, self.herd_id = snapshot, herd_id
         self.measurements = [
             observations["measurements"]
             for each in (herd_id, NO_HERD)
             for _, observations in snapshot.observations({"measurements": ALL_TIME}, each)
         ]
-        self.published: PublishedEnvironment | None = Published.of(Registry(snapshot.store)).model_for(
-            "environment", herd_id
-        )
+        self.published: PublishedEnvironment | None = published.model_for("environment", herd_id)
         self.conditions: dict[int, list[float]] = {}
         if self.measurements or self.published:
             for table in snapshot.results("herd_hourly", herd_id):
@@ -115,9 +112,9 @@ class _History:
                 yield ClosedHour(int(time_us[rows[0]]), models[rows[0]], animal[rows], variables, {})
 
 
-def new_estimates(snapshot: Snapshot, herd_id: str) -> pa.Table | None:
+def new_estimates(snapshot: Snapshot, herd_id: str, published: Published) -> pa.Table | None:
     """The rows that are news."""
-    history = _History(snapshot, herd_id)
+    history = _History(snapshot, herd_id, published)
     if not history.conditions:
         return None
     stored = list(snapshot.results("environment", herd_id))

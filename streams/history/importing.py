@@ -23,10 +23,12 @@ from herdstream.records.roster import Deployment, Roster, by_device
 from herdstream.records.site.roster import checked_reference
 from herdstream.records.storage.collars import Census
 from herdstream.records.storage.commits import FORMAT, Collar, Commit, Import, Stale, merge_spans
-from herdstream.records.storage.draft import Draft
+from herdstream.records.storage.draft import SPILL_VALUES, Draft
 from herdstream.records.storage.fingerprints import ValuesChecksum, content_hash
 from herdstream.records.storage.snapshot import Snapshot
 from herdstream.records.storage.store import Store, Superseded
+from herdstream.records.wording import some
+from herdstream.streams.bulk import read_ahead
 from herdstream.streams.intake.confinement import Herds, confined
 from herdstream.streams.log.interface import now_us
 from herdstream.streams.progress import OnProgress
@@ -39,6 +41,7 @@ log = logging.getLogger(__name__)
 
 Source: TypeAlias = "Path | pd.DataFrame"
 UNKNOWN_COLLARS_NAMED = 10
+MAX_CHUNKS_AHEAD = 32
 
 
 class Imported(NamedTuple):
@@ -89,14 +92,18 @@ class _Import:
         resolver, received_us = self.before.census.resolver, now_us()
         checksum = ValuesChecksum()
         spans: list[Stale] = []
-        for chunk in chain([first], chunks):
+
+        def by_herd(chunk: Observations) -> dict[str, Observations]:
             checksum.add(chunk)
             herds = resolver.route(arrays.stamp(confined(chunk, self.allowed, resolver), received_us))
             for herd_id, collars in self.before.census.admit(collars_by_herd(herds)).items():
                 self.collars[herd_id] |= collars
-            for herd_id, tables in herds.items():
-                spans += _spans(herd_id, tables)
-                for kind, table in tables.items() if known is None else ():
+            spans.extend(span for herd_id, tables in herds.items() for span in _spans(herd_id, tables))
+            return herds
+
+        for herds in read_ahead(map(by_herd, chain([first], chunks)), _chunks_a_spill(first)):
+            for herd_id, tables in herds.items() if known is None else ():
+                for kind, table in tables.items():
                     self.draft.add(archived(kind), herd_id, table)
             self.draft.spill()
             on_share(reader.fraction_read)
@@ -199,9 +206,7 @@ def import_sources(
         for note, names in noted.items()
     ]
     if not deployments and (unknown := work.unknown_collars()):
-        named = ", ".join(map(repr, unknown[:UNKNOWN_COLLARS_NAMED])) + ", …" * (
-            len(unknown) > UNKNOWN_COLLARS_NAMED
-        )
+        named = some(map(repr, unknown), UNKNOWN_COLLARS_NAMED)
         notes.append(f"Not in the site file, and kept under their own ids: {named}.")
     for note in notes:
         log.info("%s", note)
@@ -217,6 +222,12 @@ def staged(
         store = Store(folder)
         imported = import_sources(store, sources, options, on_progress)
         yield Snapshot(store), imported
+
+
+def _chunks_a_spill(first: Observations) -> int:
+    """The reader gets this far ahead, so that it has work for as long as a file is being written."""
+    values = sum(len(table) * table.num_columns for table in first.values())
+    return min(max(SPILL_VALUES // max(values, 1), 1), MAX_CHUNKS_AHEAD)
 
 
 def _spans(herd_id: str, observations: Observations) -> Iterator[Stale]:

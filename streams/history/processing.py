@@ -3,8 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Sequence
-
-import pandas as pd
+from typing import NamedTuple
 
 from herdstream.models.units import BEGINNING_US, END_US
 from herdstream.records.errors import InputError
@@ -12,6 +11,7 @@ from herdstream.records.observations import NO_HERD
 from herdstream.records.reading.files import ReadOptions
 from herdstream.records.results import archived, result
 from herdstream.records.roster import Roster
+from herdstream.records.storage.collars import Census
 from herdstream.records.storage.commits import FORMAT, Commit, Stale
 from herdstream.records.storage.snapshot import Snapshot, Span
 from herdstream.records.storage.store import Store
@@ -24,6 +24,15 @@ from herdstream.streams.progress import OnProgress
 log = logging.getLogger(__name__)
 
 
+class Count(NamedTuple):
+    """The rows that a herd's table of "results" has got, or how many were "flagged" for a reason."""
+
+    herd_id: str
+    what: str
+    name: str
+    rows: int
+
+
 def process_sources(
     store: Store,
     sources: Sequence[Source],
@@ -32,30 +41,25 @@ def process_sources(
     on_progress: OnProgress,
     *,
     replace: bool,
-) -> pd.DataFrame:
+) -> list[Count]:
     """Archive the sources, then recompute what they touch. Their own hours get the active model."""
     before = store.head()
     import_sources(store, sources, options, on_progress, replace=replace)
-    counts = _catch_up_and_count(store, before, cores, on_progress)
-    _explain_missing_results(store, before, counts)
+    commits = _caught_up(store, before, cores, on_progress)
+    counts = _counted(commits)
+    _explain_missing_results(store, commits, counts)
     return counts
 
 
-def _explain_missing_results(store: Store, before: int, counts: pd.DataFrame) -> None:
-    snapshot = Snapshot(store)
+def _explain_missing_results(store: Store, commits: list[Commit], counts: list[Count]) -> None:
     added = {
-        (file.table, group.herd_id)
-        for _, commit in store.commits(before)
-        for file in commit.files
-        for group in file.groups
+        (file.table, group.herd_id) for commit in commits for file in commit.files for group in file.groups
     }
-    with_collars = sorted(snapshot.census.filed_under())
+    with_collars = sorted(Census(store).refreshed().filed_under())
+    wrong_units = {each.herd_id for each in counts if each.name == "implausible_units"}
     for table, herd_id in sorted(added):
-        if (
-            table == archived("samples")
-            and (result("activity"), herd_id) not in added
-            and "implausible_units" not in set(counts["name"])
-        ):
+        has_activity = (result("activity"), herd_id) in added
+        if table == archived("samples") and not has_activity and herd_id not in wrong_units:
             log.info(
                 "The acceleration of herd %r gives no activity: that takes 3 s without a gap, "
                 "at 5 Hz or more, with a time of its own for each sample.",
@@ -70,16 +74,16 @@ def _explain_missing_results(store: Store, before: int, counts: pd.DataFrame) ->
             )
 
 
-def apply_roster(store: Store, roster: Roster, cores: Cores, on_progress: OnProgress) -> pd.DataFrame:
+def apply_roster(store: Store, roster: Roster, cores: Cores, on_progress: OnProgress) -> list[Count]:
     """Recompute what a changed site touches."""
     before = store.head()
     update_roster(store, roster)
-    return _catch_up_and_count(store, before, cores, on_progress)
+    return _counted(_caught_up(store, before, cores, on_progress))
 
 
 def recompute_archive(
     store: Store, herd_id: str | None, span: Span, reclassify: bool, cores: Cores, on_progress: OnProgress
-) -> pd.DataFrame:
+) -> list[Count]:
     snapshot = Snapshot(store)
     herds = snapshot.herds()
     if herd_id is not None and herd_id not in herds:
@@ -91,14 +95,18 @@ def recompute_archive(
         if herd_id in (None, herd)
     ]
     store.append(Commit(FORMAT, stale=marks), snapshot.number)
-    return _catch_up_and_count(store, snapshot.number, cores, on_progress)
+    return _counted(_caught_up(store, snapshot.number, cores, on_progress))
 
 
-def _catch_up_and_count(store: Store, before: int, cores: Cores, on_progress: OnProgress) -> pd.DataFrame:
-    """By herd, the rows written to each table since a commit, and the flags among them."""
+def _caught_up(store: Store, before: int, cores: Cores, on_progress: OnProgress) -> list[Commit]:
+    """Recompute all that waits. Returns the commits after an earlier one."""
     catch_up(store, Backlog(store), on_progress, cores)
+    return [commit for _, commit in store.commits(before)]
+
+
+def _counted(commits: list[Commit]) -> list[Count]:
     counts: Counter[tuple[str, str, str]] = Counter()
-    for _, commit in store.commits(before):
+    for commit in commits:
         if commit.revision:
             herd_id = commit.revision.span.herd_id
             counts.update(
@@ -108,6 +116,4 @@ def _catch_up_and_count(store: Store, before: int, cores: Cores, on_progress: On
                 counts[herd_id, "results", file.table.removeprefix(result(""))] += sum(
                     group.rows for group in file.groups
                 )
-    return pd.DataFrame(
-        [(*key, rows) for key, rows in sorted(counts.items())], columns=["herd_id", "what", "name", "rows"]
-    )
+    return [Count(*key, rows) for key, rows in sorted(counts.items())]

@@ -24,26 +24,25 @@ from herdstream.streams.history.replay import ModelAt, longest_step_us, replay, 
 from herdstream.streams.live.loading import Published, shared_model
 
 
-def _model_schedule(snapshot: Snapshot, span: Stale, reclassify: list[Span]) -> ModelAt:
+def _model_schedule(snapshot: Snapshot, span: Stale, reclassify: list[Span], active: str) -> ModelAt:
     """An hour keeps the model that made it. New hours, and those to reclassify, get the active one."""
     registry = Registry(snapshot.store)
-    active = Published.of(registry).activity
     stored: dict[int, str | None] = {}
     for table in snapshot.results("herd_hourly", span.herd_id, Span(span.start_us, span.end_us)):
         stored |= zip(arrays.times_us(table).tolist(), table["model"].to_pylist(), strict=True)
     starts_us = [each.start_us for each in reclassify]
 
     @cache
-    def load(version: str | None) -> ActivityModel:
+    def load(version: str) -> ActivityModel:
         if version == LABEL_FREE.version:
             return LABEL_FREE
-        model: ActivityModel = shared_model(registry, version).model if version else active
+        model: ActivityModel = shared_model(registry, version).model
         return model
 
     def model_at(hour_us: int) -> ActivityModel:
         place = bisect_right(starts_us, hour_us + HOUR_US - 1) - 1
         anew = place >= 0 and hour_us < reclassify[place].end_us
-        return active if anew else load(stored.get(hour_us))
+        return load(active if anew else stored.get(hour_us) or active)
 
     return model_at
 
@@ -56,11 +55,11 @@ class _Part(NamedTuple):
     flagged: Counter[str]
 
 
-def _compute(snapshot: Snapshot, span: Stale, on_rows: OnRows, reclassify: list[Span]) -> _Part:
+def _compute(snapshot: Snapshot, span: Stale, on_rows: OnRows, reclassify: list[Span], active: str) -> _Part:
     draft = Draft(snapshot.store)
     part = _Part([], [], Counter())
     try:
-        model_at = _model_schedule(snapshot, span, reclassify)
+        model_at = _model_schedule(snapshot, span, reclassify, active)
         for output in replay(snapshot, span.herd_id, Span(span.start_us, span.end_us), model_at):
             for name, table in output.tables().items():
                 if name in REVISABLE and len(table := arrays.within(table, span.start_us, span.end_us)):
@@ -81,17 +80,18 @@ def _compute(snapshot: Snapshot, span: Stale, on_rows: OnRows, reclassify: list[
 
 
 class Recomputation:
-    """Replaces a herd's results over whole hours. It starts at once where other processes do the work."""
+    """Replaces a herd's results over whole hours. It starts at once where threads or processes do the work."""
 
-    def __init__(self, cores: Running, span: Stale, reclassify: list[Span]) -> None:
+    def __init__(self, cores: Running, span: Stale, reclassify: list[Span], published: Published) -> None:
         """`reclassify` holds spans in time order that do not overlap."""
-        self.span, self._snapshot = span, cores.snapshot
+        self.span, self._snapshot, self._published = span, cores.snapshot, published
         parts = [] if span.is_empty else split(cores.snapshot, span, cores.share_of(span))
-        self._parts = [cores.start(partial(_compute, reclassify=reclassify), part) for part in parts]
+        compute = partial(_compute, reclassify=reclassify, active=published.activity.version)
+        self._parts = [cores.start(compute, part) for part in parts]
         # Files are marked for reclassifying. Other late data have been through a live engine's online stages.
         self._file_pass = None
         if any(each.meets(span.start_us, span.end_us - 1) for each in reclassify) and not span.is_empty:
-            self._file_pass = FilePass(cores.snapshot, span, Published.of(Registry(cores.snapshot.store)))
+            self._file_pass = FilePass(cores.snapshot, span, published)
 
     def commit(self, *, with_estimates: bool) -> None:
         """Also estimates the hours that have no estimate yet, if asked to. The snapshot gains the new rows."""
@@ -111,7 +111,7 @@ class Recomputation:
                 Commit(FORMAT, list(draft.files), revision=Revision(self.span, snapshot.number)),
             )
             revised = len(draft.files)
-            if with_estimates and (estimates := new_estimates(snapshot, herd_id)):
+            if with_estimates and (estimates := new_estimates(snapshot, herd_id, self._published)):
                 draft.add(result("environment"), herd_id, estimates)
             if self._file_pass:
                 self._file_pass.add_to(draft)

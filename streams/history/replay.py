@@ -18,6 +18,7 @@ from herdstream.records.identity import distinct_collars
 from herdstream.records.observations import Observations
 from herdstream.records.storage.commits import Stale, merge_spans
 from herdstream.records.storage.snapshot import ALL_TIME, Snapshot, Span
+from herdstream.streams.bulk import read_ahead
 from herdstream.streams.engine.activity_model import LABEL_FREE, ActivityModel
 from herdstream.streams.engine.herd import HerdEngine
 from herdstream.streams.engine.marks import look_ahead_us, look_back_us
@@ -108,7 +109,8 @@ def replay(
         spans["samples"] = Span(span.start_us - SAMPLES_MARGIN_US, span.end_us + SAMPLES_MARGIN_US)
     engine = HerdEngine(herd_id)
     model = LABEL_FREE
-    for until_us, whole in snapshot.observations({kind: spans[kind] for kind in kinds}, herd_id):
+    slices = snapshot.observations({kind: spans[kind] for kind in kinds}, herd_id)
+    for until_us, whole in read_ahead(slices):
         for clock_us, observations, model in _by_model(whole, until_us, model_at):
             engine.observe(observations, played=True)
             yield from engine.ticks(clock_us, model, snapshot.census.resolver, with_features=with_features)

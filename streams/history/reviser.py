@@ -12,6 +12,7 @@ from filelock import FileLock, Timeout
 from herdstream.records.errors import HerdstreamError
 from herdstream.records.site.settings import Retention
 from herdstream.records.storage.commits import merge_spans
+from herdstream.records.storage.registry import Registry
 from herdstream.records.storage.snapshot import Snapshot, Span
 from herdstream.records.storage.store import Store, Superseded
 from herdstream.streams.backoff import Backoff
@@ -19,6 +20,7 @@ from herdstream.streams.history.backlog import Backlog
 from herdstream.streams.history.cores import ONE_CORE, Cores
 from herdstream.streams.history.recompute import Recomputation
 from herdstream.streams.history.replay import affected_spans
+from herdstream.streams.live.loading import Published
 from herdstream.streams.live.staleness import DriftWatch
 from herdstream.streams.progress import OnProgress
 from herdstream.streams.upkeep.compaction import compact, delete_orphans
@@ -68,9 +70,9 @@ def _recompute_marked(store: Store, backlog: Backlog, on_progress: OnProgress, c
     reclassify = defaultdict(list)
     for each_span in merge_spans((mark for mark in marks if mark.reclassify), 0):
         reclassify[each_span.herd_id].append(Span(each_span.start_us, each_span.end_us))
-    failures = []
+    published, failures = Published.of(Registry(store)), []
     with cores.running(snapshot, spans, "Processing", on_progress) as running:
-        started = [Recomputation(running, span, reclassify[span.herd_id]) for span in spans]
+        started = [Recomputation(running, span, reclassify[span.herd_id], published) for span in spans]
         # A herd's estimates rest on all its hours, so they wait for its last span.
         last_of_herd = {each.span.herd_id: each for each in started}
         for each in started:

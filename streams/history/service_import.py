@@ -4,7 +4,6 @@ import errno
 import os
 import threading
 from dataclasses import replace
-from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +14,7 @@ from herdstream.records.errors import InputError
 from herdstream.records.messages import DEAD_LETTER_BYTES
 from herdstream.records.reading.options import ReadOptions
 from herdstream.records.storage.store import Store
+from herdstream.records.wording import iso_time
 from herdstream.streams.history.importing import Imported, import_sources
 from herdstream.streams.intake.confinement import Herds
 from herdstream.streams.intake.ingest import Ingest
@@ -62,8 +62,8 @@ def describe_import(imported: Imported) -> dict[str, Any]:
     return {
         "format": imported.formats[0],
         "herds": sorted({span.herd_id for span in imported.spans}),
-        "first_time": _iso(min(span.start_us for span in timed)) if timed else None,
-        "last_time": _iso(max(span.end_us for span in timed) - 1) if timed else None,
+        "first_time": iso_time(min(span.start_us for span in timed)) if timed else None,
+        "last_time": iso_time(max(span.end_us for span in timed) - 1) if timed else None,
         "notes": imported.notes,
     }
 
@@ -71,8 +71,3 @@ def describe_import(imported: Imported) -> dict[str, Any]:
 def report_bad_file(ingest: Ingest, reason: str, path: Path) -> None:
     with path.open("rb") as file:
         ingest.dead_letter(reason, file.read(DEAD_LETTER_BYTES))
-
-
-def _iso(time_us: int) -> str:
-    time = datetime.fromtimestamp(0, UTC) + timedelta(microseconds=time_us)
-    return time.isoformat().replace("+00:00", "Z")

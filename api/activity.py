@@ -43,11 +43,9 @@ def fit_activity(
     return job.fit_activity(
         sources_of(tables),
         data,
+        job.Settings.of(locals()),
         read_options(reading),
-        labels,
-        job.Options(model, window_s, search, split, gps, labels_timezone),
         publish=publish,
-        seed=seed,
         out=out,
         cores=Cores(jobs, scheduler),
         on_progress=on_progress,

@@ -36,11 +36,10 @@ def fit_environment(
     """
     from herdstream.offline.environment import job
 
-    settings = job.Settings(targets, grazings, start, end, held_out_from, with_axes, seed)
     return job.fit_environment(
         sources_of(tables),
         data,
-        settings,
+        job.Settings.of(locals() | {"herd": reading.get("herd")}),
         read_options(reading),
         out=out,
         publish=publish,

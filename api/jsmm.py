@@ -3,10 +3,9 @@
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Unpack
 
 from herdstream.arguments import Folder, Table, Tables, sources_of
-from herdstream.records.errors import InputError
 from herdstream.records.reading.options import Reading, read_options
 from herdstream.records.storage.store import DEFAULT_DIRECTORY
 from herdstream.streams.progress import OnProgress, no_progress
@@ -55,80 +54,11 @@ def fit_jsmm(
 ) -> "Result":
     """How species move, and how that follows from their traits and kinship. See docs/jsmm.md.
 
-    The data are tables of tracks or fixes, a `likelihood` of your own, or else the archive. The posterior
-    draws are the data frame `result.tables["draws"]`.
+    The data are tables of tracks or fixes, one of captures (with `effort`; see docs/diffusion.md), a
+    `likelihood` of your own, or else the archive. The posterior draws are the data frame `result.tables["draws"]`.
     """
     from herdstream.offline.jsmm import job
-    from herdstream.offline.jsmm.settings import Settings, TrackSettings, given
+    from herdstream.offline.jsmm.study import Delivery
 
-    def names(each: Sequence[str]) -> tuple[str, ...]:
-        return (each,) if isinstance(each, str) else tuple(dict.fromkeys(map(str, each)))
-
-    def table(each: "Table | None") -> "Table | None":
-        return Path(each) if isinstance(each, str) else each
-
-    sources = sources_of(tables)
-    settings = Settings(
-        traits=table(traits),
-        phylogeny=table(phylogeny),
-        use_traits=names(use_traits),
-        log_traits=None if log_traits is None else names(log_traits),
-        raw_traits=raw_traits,
-        predict=names(predict),
-        chains=chains,
-        max_sweeps=max_sweeps,
-        max_rhat=max_rhat,
-        min_ess=min_ess,
-        seed=seed,
-    )
-    of_tracks = TrackSettings(
-        cells=table(cells),
-        habitat=table(habitat),
-        classes={str(code): name for code, name in classes.items()} if classes else None,
-        baseline=None if baseline is None else str(baseline),
-        every=every,
-        only_herd=only_herd,
-        start=start.isoformat() if isinstance(start, datetime) else start,
-        end=end.isoformat() if isinstance(end, datetime) else end,
-    )
-    trapping: dict[str, Any] = {
-        "effort": table(effort),
-        "nodes": table(nodes),
-        "triangles": table(triangles),
-        "traps": table(traps),
-        "trap_radius": trap_radius,
-        "mesh_detail": mesh_detail,
-        "scheme": scheme,
-        "table_detail": table_detail,
-    }
-    if any(each is not None for each in trapping.values()):
-        from herdstream.offline.jsmm.captures.job import fit_captures
-        from herdstream.offline.jsmm.captures.settings import CaptureSettings
-
-        of_map = given(of_tracks)
-        for name in sorted(of_map.keys() - {"habitat", "classes", "baseline"}):
-            raise InputError(f"--{name.replace('_', '-')} is for tracks, and not for captures")
-        if len(sources) != 1 or likelihood is not None:
-            raise InputError(
-                "a fit to traps takes one table of captures, with species, individual, day and trap"
-            )
-        own, options = CaptureSettings(**trapping, **of_map), read_options(reading)
-        return fit_captures(
-            sources[0], own, settings, options, data=data, out=out, publish=publish, on_progress=on_progress
-        )
-    if likelihood is not None:
-        if sources or given(of_tracks):
-            raise InputError("a likelihood of your own holds its own data, so give no tracks or landscape")
-        return job.fit_likelihood(
-            likelihood, settings, data=data, out=out, publish=publish, on_progress=on_progress
-        )
-    return job.fit_tracks(
-        sources,
-        of_tracks,
-        settings,
-        read_options(reading),
-        data=data,
-        out=out,
-        publish=publish,
-        on_progress=on_progress,
-    )
+    delivery = Delivery(data, out, publish, on_progress)
+    return job.fit_jsmm(sources_of(tables), likelihood, locals(), read_options(reading), delivery)

@@ -1,13 +1,12 @@
 """The command that fits an activity classifier."""
 
-import json
 from pathlib import Path
 from typing import Annotated, Any, Unpack
 
 from typer import Argument, Option
 
 from herdstream import activity
-from herdstream.cli.console import progress_bars
+from herdstream.cli.fitting import Fit, run_fit
 from herdstream.cli.options import DATA, Data, Jobs, Json, Out, Publish, Scheduler, Seed
 from herdstream.cli.reading_options import reads_tables
 from herdstream.records.reading.options import Reading
@@ -27,8 +26,9 @@ def command(
     model: Annotated[
         str | None, Option(metavar="NAME", help="logistic (the default), svm or forest.")
     ] = None,
-    window: Annotated[
-        int | None, Option(metavar="SECONDS", help="How far back a class looks: 3, 6, … 60 (the default).")
+    window_s: Annotated[
+        int | None,
+        Option("--window", metavar="SECONDS", help="How far back a class looks: 3, 6, … 60 (the default)."),
     ] = None,
     search: Annotated[
         bool, Option("--search", help="Choose the model, window and hyperparameters inside each fold.")
@@ -47,26 +47,7 @@ def command(
     **reading: Unpack[Reading],
 ) -> None:
     """Train an activity classifier on labels from a column, a sheet or the dashboard."""
-    with progress_bars() as on_progress:
-        fitted = activity.fit_activity(
-            files or [],
-            data,
-            labels=labels,
-            labels_timezone=labels_timezone,
-            model=model,
-            window_s=window,
-            search=search,
-            split=split,
-            gps=gps,
-            publish=publish,
-            out=out,
-            seed=seed,
-            jobs=jobs,
-            scheduler=scheduler,
-            on_progress=on_progress,
-            **reading,
-        )
-    print(json.dumps(fitted, indent=2) if as_json else _describe(fitted))
+    run_fit(activity.fit_activity, locals(), _describe)
 
 
 def _agreement(scores: dict[str, Any]) -> str:
@@ -79,18 +60,9 @@ def _agreement(scores: dict[str, Any]) -> str:
     return ", ".join(f"{name} {scores[key]:.3f}" for key, name in names.items())
 
 
-def _describe(fit: dict[str, Any]) -> str:
+def _describe(fit: Fit) -> list[str]:
     width = max(map(len, fit["recall"]))
-    state = (
-        "published"
-        if fit["published"]
-        else f"saved; `herdstream models publish {fit['version']}` activates it"
-    )
-    if fit.get("refusal"):
-        state = f"saved, and cannot be published: {fit['refusal']}"
     lines = [
-        f"{fit['version']} is {state}.",
-        *["It learnt from simulated animals, and is used on simulated herds alone."] * fit["simulated"],
         f"Model: {fit['model']}, over the last {fit['window_s']} s{', with GPS' * bool(fit['gps'])}",
         f"Mean recall on held-out {fit['held_out']}s: {fit['mean_recall']:.3f}",
         *(
@@ -107,4 +79,4 @@ def _describe(fit: dict[str, Any]) -> str:
     lines.append(
         f"Confidence averages {found['mean_confidence']:.3f}, and {found['share_right']:.3f} are right"
     )
-    return "\n".join(lines)
+    return lines

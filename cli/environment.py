@@ -1,13 +1,12 @@
 """The command that fits models of the environment."""
 
-import json
 from pathlib import Path
-from typing import Annotated, Any, Unpack
+from typing import Annotated, Unpack
 
 from typer import Argument, Option
 
 from herdstream import environment
-from herdstream.cli.console import progress_bars
+from herdstream.cli.fitting import Fit, run_fit
 from herdstream.cli.options import DATA, Data, Json, Out, Publish, Seed
 from herdstream.cli.reading_options import reads_tables
 from herdstream.records.reading.options import Reading
@@ -20,9 +19,10 @@ def command(
         Argument(help="Fixes, acceleration or both, and field measurements.", show_default=False),
     ] = None,
     data: Data = DATA,
-    target: Annotated[
+    targets: Annotated[
         list[str] | None,
         Option(
+            "--target",
             metavar="NAME",
             help="A measured variable, time_since_milking_h, or a column of the collars' rows. Repeat it for each.",
             show_default="all that is measured, and milking",
@@ -47,31 +47,11 @@ def command(
     **reading: Unpack[Reading],
 ) -> None:
     """Estimate biomass or any measured variable from behaviour, and find which sensor tells."""
-    with progress_bars() as on_progress:
-        fitted = environment.fit_environment(
-            files or [],
-            data,
-            targets=target or (),
-            grazings=grazings,
-            start=start,
-            end=end,
-            held_out_from=held_out_from,
-            with_axes=with_axes,
-            out=out,
-            publish=publish,
-            seed=seed,
-            on_progress=on_progress,
-            **reading,
-        )
-    print(json.dumps(fitted, indent=2) if as_json else _describe(fitted))
+    run_fit(environment.fit_environment, locals(), _describe)
 
 
-def _describe(fit: dict[str, Any]) -> str:
-    state = "saved; --publish makes a model the active one"
-    if fit["published"] or fit["refusal"]:
-        state = "published" if fit["published"] else "saved, and cannot be published"
-    lines = [f"{fit['version']} is {state}."]
-    lines += ["It learnt from simulated animals, and is used on simulated herds alone."] * fit["simulated"]
+def _describe(fit: Fit) -> list[str]:
+    lines = []
     for name, found in fit["variables"].items():
         if found["refusal"]:
             lines.append(f"{name} is not estimated: {found['refusal']}.")
@@ -90,4 +70,4 @@ def _describe(fit: dict[str, Any]) -> str:
             f"  Explained by GPS only {shares['gps_only']:.0%}, accelerometer only "
             f"{shares['accelerometer_only']:.0%}, shared {shares['shared']:.0%}",
         ]
-    return "\n".join(lines)
+    return lines

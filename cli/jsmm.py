@@ -1,13 +1,12 @@
 """The command that fits a joint species movement model."""
 
-import json
 from pathlib import Path
 from typing import Annotated, Any, Unpack
 
 from typer import Argument, Option
 
 from herdstream import jsmm
-from herdstream.cli.console import progress_bars
+from herdstream.cli.fitting import Fit, run_fit
 from herdstream.cli.options import DATA, Data, Json, Out, Publish, Seed
 from herdstream.cli.reading_options import reads_tables
 from herdstream.records.errors import InputError
@@ -29,10 +28,12 @@ def _option(panel: str, metavar: str | None, text: str, *flags: str) -> Any:
 @reads_tables
 def command(
     files: Annotated[
-        list[Path] | None, Argument(help="Tracks through cells, or tables of fixes. With none, the archive.")
+        list[Path] | None, Argument(help="Tracks through cells, fixes, or captures. With none, the archive.")
     ] = None,
     cells: Annotated[Path | None, _option(TRACKS, "FILE", "A table of cell, x, y and habitat.")] = None,
-    habitat: Annotated[Path | None, _option(TRACKS, "FILE", "A GeoTIFF of habitat classes.")] = None,
+    habitat: Annotated[
+        Path | None, _option(TRACKS, "FILE", "A GeoTIFF of habitat classes. For captures, also polygons.")
+    ] = None,
     classes: Annotated[
         list[str] | None, _option(TRACKS, "CODE=NAME", "Name a class of it. Repeat it for each.", "--class")
     ] = None,
@@ -69,11 +70,12 @@ def command(
     phylogeny: Annotated[
         Path | None, _option(SPECIES, "FILE", "Newick, a correlation matrix, taxonomy columns, or none.")
     ] = None,
-    trait: Annotated[
-        list[str] | None, _option(SPECIES, "COLUMN", "Only this trait. Repeat it for each.")
+    use_traits: Annotated[
+        list[str] | None, _option(SPECIES, "COLUMN", "Only this trait. Repeat it for each.", "--trait")
     ] = None,
-    log_trait: Annotated[
-        list[str] | None, _option(SPECIES, "COLUMN", "Take its logarithm, or none. Else that of masses.")
+    log_traits: Annotated[
+        list[str] | None,
+        _option(SPECIES, "COLUMN", "Take its logarithm, or none. Else that of masses.", "--log-trait"),
     ] = None,
     raw_traits: Annotated[
         bool, _option(SPECIES, None, "Do not centre traits, as in the paper.", "--raw-traits")
@@ -93,43 +95,7 @@ def command(
     **reading: Unpack[Reading],
 ) -> None:
     """Find how species move, and how that follows from their traits and kinship."""
-    with progress_bars(transient=True) as on_progress:
-        fitted = jsmm.fit_jsmm(
-            files or [],
-            data,
-            cells=cells,
-            habitat=habitat,
-            classes=_named_codes(classes or []),
-            baseline=baseline,
-            every=every,
-            only_herd=only_herd,
-            start=start,
-            end=end,
-            effort=effort,
-            traps=traps,
-            trap_radius=trap_radius,
-            mesh_detail=mesh_detail,
-            nodes=nodes,
-            triangles=triangles,
-            scheme=scheme,
-            table_detail=table_detail,
-            traits=traits,
-            phylogeny=phylogeny,
-            use_traits=trait or (),
-            log_traits=log_trait,
-            raw_traits=raw_traits,
-            predict=predict or (),
-            chains=chains,
-            max_sweeps=max_sweeps,
-            max_rhat=max_rhat,
-            min_ess=min_ess,
-            out=out,
-            publish=publish,
-            seed=seed,
-            on_progress=on_progress,
-            **reading,
-        )
-    print(json.dumps(fitted, indent=2) if as_json else _describe(fitted))
+    run_fit(jsmm.fit_jsmm, locals() | {"classes": classes and _named_codes(classes)}, _describe)
 
 
 def _named_codes(options: list[str]) -> dict[str, str]:
@@ -152,12 +118,13 @@ def _table(title: str, rows: dict[str, Any], parameters: list[str]) -> list[str]
     return ["", *lines, *[f"and {more:,} more, which --json and --out give"] * (more > 0)] if rows else []
 
 
-def _describe(fit: dict[str, Any]) -> str:
+def _describe(fit: Fit) -> list[str]:
     verdict = "converged" if fit["converged"] else "did NOT converge"
     lines = [
         f"{len(fit['species']):,} species. {fit['chains']} chains of {fit['sweeps']:,} sweeps {verdict}. "
         f"R-hat is up to {fit['max_rhat'] or float('inf'):.3f}, "
         f"with {fit['min_ess'] or 0:,.0f} effective draws or more.",
+        *filter(None, [fit["legend"]]),
         "These are posterior means with 95% intervals.",
     ]
     for title, key in (("Effect", "effects"), ("Species", "species"), ("Predicted", "predicted")):
@@ -170,12 +137,4 @@ def _describe(fit: dict[str, Any]) -> str:
     checks = fit.get("checks", {}) | fit.get("trait_checks", {})
     if misfits := [name for name, check in checks.items() if not check["fits"]]:
         lines.append(f"Simulations from the model do not reproduce: {'; '.join(misfits)}.")
-    can_publish = fit["converged"] and not fit.get("refusal")
-    state = (
-        "published"
-        if fit["published"]
-        else "saved" + "; --publish makes a model the active one" * can_publish
-    )
-    lines.append(f"{fit['version']} is {state}.")
-    lines += ["It learnt from simulated animals, and is used on simulated herds alone."] * fit["simulated"]
-    return "\n".join(lines)
+    return lines

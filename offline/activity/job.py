@@ -2,10 +2,9 @@
 
 import contextlib
 import logging
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -25,7 +24,7 @@ from herdstream.offline.activity.timeline import Timeline, animal_key
 from herdstream.offline.activity.training import Trained, train
 from herdstream.offline.jobs.finish import Folder, Result, check_out, finish_fit
 from herdstream.offline.jobs.inputs import Inputs, Source, job_inputs
-from herdstream.offline.jobs.settings import from_site
+from herdstream.offline.jobs.settings import FitSettings
 from herdstream.records.checks import check_timezone
 from herdstream.records.errors import HerdstreamError, InputError
 from herdstream.records.observations import SIMULATED_PREFIX
@@ -37,20 +36,24 @@ from herdstream.records.storage.fingerprints import content_hash
 from herdstream.records.storage.labels import read_labels
 from herdstream.records.storage.registry import Registry
 from herdstream.records.storage.store import Store
+from herdstream.records.wording import iso_time, some
 from herdstream.streams.history import importing
 from herdstream.streams.history.cores import ONE_CORE, Cores
 from herdstream.streams.live.activity import load
 from herdstream.streams.progress import OnProgress, no_progress
 
-__all__ = ["Options", "fit_activity", "held_out_loss", "refit"]
+__all__ = ["Settings", "fit_activity", "held_out_loss", "refit"]
 
 log = logging.getLogger(__name__)
 
 CHANCE_KAPPA, POOR_KAPPA = 0.05, 0.2
 
 
-@dataclass(frozen=True)
-class Options:
+@dataclass(frozen=True, kw_only=True)
+class Settings(FitSettings):
+    CHOICES: ClassVar = {"model": LEARNERS, "split": ("animal", "hour")}
+
+    labels: Table | None = None
     model: str | None = None
     window_s: int | None = None
     search: bool = False
@@ -59,14 +62,11 @@ class Options:
     labels_timezone: str | None = None
 
     def __post_init__(self) -> None:
-        if self.model not in (None, *LEARNERS):
-            raise InputError(f"model must be one of {', '.join(LEARNERS)}, not {self.model!r}")
+        super().__post_init__()
         if self.window_s not in (None, *range(3, 3 * LONGEST_SPAN + 1, 3)):
             raise InputError(
                 f"the window must be a multiple of 3 s up to {3 * LONGEST_SPAN} s, not {self.window_s!r}"
             )
-        if self.split not in (None, "animal", "hour"):
-            raise InputError(f"split must be animal or hour, not {self.split!r}")
         if self.labels_timezone is not None:
             check_timezone(self.labels_timezone, "--labels-timezone")
 
@@ -75,28 +75,20 @@ class Options:
         return (int(self.window_s) // 3,) if self.window_s else SPANS if self.search else (LONGEST_SPAN,)
 
 
-@dataclass(frozen=True)
-class _Scheduled(Options):
-    labels: Path | None = None
-    seed: int = 0
-
-
-def refit(data: Folder, site: Site, settings: dict[str, Any], publish: bool) -> Result:
-    given = asdict(from_site(_Scheduled, "activity", settings, site))
-    labels, seed = given.pop("labels"), given.pop("seed")
+def refit(data: Folder, site: Site, keys: dict[str, Any], publish: bool) -> Result:
     # One core, so as to leave the others to the service.
-    return fit_activity([], data, ReadOptions(site), labels, Options(**given), publish=publish, seed=seed)
+    return fit_activity(
+        [], data, Settings.of_site("activity", keys, site), ReadOptions(site), publish=publish
+    )
 
 
 def fit_activity(
     tables: "list[importing.Source]",
     data: Folder,
+    settings: Settings,
     reading: ReadOptions,
-    sheet: Table | None,
-    options: Options,
     *,
     publish: bool,
-    seed: int,
     out: Folder | None = None,
     cores: Cores = ONE_CORE,
     on_progress: OnProgress = no_progress,
@@ -104,12 +96,12 @@ def fit_activity(
     check_out(out)
     active_spans = _active_spans(data)
     with job_inputs(tables, data, reading, on_progress) as inputs:
-        of_sheet = replace(reading, timezone=options.labels_timezone or reading.timezone)
-        timeline, sources, notes = _given_labels(inputs, sheet, of_sheet)
+        of_sheet = replace(reading, timezone=settings.labels_timezone or reading.timezone)
+        timeline, sources, notes = _given_labels(inputs, settings.labels, of_sheet)
         where = labelled_spans(inputs.snapshot, timeline)
-        gps = options.gps and bool(inputs.snapshot.archive_pieces(None, ["fixes"]))
+        gps = settings.gps and bool(inputs.snapshot.archive_pieces(None, ["fixes"]))
         by_span = {}
-        for span in dict.fromkeys([*options.spans, *active_spans]):
+        for span in dict.fromkeys([*settings.spans, *active_spans]):
             sample = sample_windows(
                 inputs.snapshot, where, timeline, span, gps=gps, on_progress=on_progress, cores=cores
             )
@@ -117,16 +109,18 @@ def fit_activity(
                 raise _no_windows(inputs, timeline, sample)
             windows = sample.windows()
             by_span[span] = windows.inputs
-    split = options.split or ("animal" if len(sample.animals) > 1 else "hour")
+    split = settings.split or ("animal" if len(sample.animals) > 1 else "hour")
     cases = Cases.of(
         by_span,
         windows.labels,
         windows.animals if split == "animal" else windows.time_us // HOUR_US,
         windows.weights,
     )
-    _check_groups(len(cases.group_names), split, options)
-    learners = [options.model] if options.model else list(LEARNERS)
-    trained = train(cases, seed, learners, options.spans, searching=options.search, on_progress=on_progress)
+    _check_groups(len(cases.group_names), split, settings)
+    learners = [settings.model] if settings.model else list(LEARNERS)
+    trained = train(
+        cases, settings.seed, learners, settings.spans, searching=settings.search, on_progress=on_progress
+    )
     notes += _doubts(
         timeline, sample, trained, split, gps and not np.isnan(windows.inputs[:, FIX_INTERVAL]).all()
     )
@@ -145,13 +139,13 @@ def fit_activity(
     # With no active version to be measured against, chance is the bar.
     if not active_spans and trained.scores["kappa"] < _chance_kappa(windows, cases):
         summary["refusal"] = f"on held-out {split}s it is no better than guessing"
-    settings = asdict(options) | {"labels": None if sheet is None else sources[0].name}
+    used = {key: value for key, value in vars(settings).items() if key != "seed"}
     simulated = any(herd.startswith(SIMULATED_PREFIX) for herd in sample.herds)
     return finish_fit(
         "activity",
         summary,
         activity_report(summary, cases, windows, trained),
-        inputs.provenance(settings, seed, *sources)._replace(simulated=simulated),
+        inputs.provenance(used, settings.seed, *sources)._replace(simulated=simulated),
         trained.classifier.to_arrays(),
         held_out_cases(cases, windows, trained),
         data=data,
@@ -168,7 +162,7 @@ def _chance_kappa(windows: LabelledWindows, cases: Cases) -> float:
 
 
 def _time(time_us: int) -> str:
-    return str(np.datetime_as_string(np.datetime64(time_us, "us"), "s", "UTC"))
+    return iso_time(time_us, "seconds")
 
 
 def _given_labels(
@@ -216,17 +210,17 @@ def _no_windows(inputs: Inputs, timeline: Timeline, sample: Sample) -> InputErro
 
 
 def _some(names: set[str]) -> str:
-    return ", ".join(map(repr, sorted(names)[:8])) + ", …" * (len(names) > 8)
+    return some(map(repr, sorted(names)))
 
 
-def _check_groups(groups: int, split: str, options: Options) -> None:
+def _check_groups(groups: int, split: str, settings: Settings) -> None:
     other = "animal" if split == "hour" else "hour"
     if groups < 2:
         raise InputError(
             f"all labelled windows come from one {split}, so none can be held out to score the model: "
-            "label a second animal or hour" + f", or split by {other}" * bool(options.split)
+            "label a second animal or hour" + f", or split by {other}" * bool(settings.split)
         )
-    if groups < 3 and options.search:
+    if groups < 3 and settings.search:
         raise InputError(
             f"a search needs three {split}s or more, and there are two: label more, or split by {other}"
         )

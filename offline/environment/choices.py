@@ -39,15 +39,13 @@ def roster_of(inputs: Inputs, options: ReadOptions) -> Roster:
     return msgspec.structs.replace(roster, timezone=roster.timezone or options.timezone)
 
 
-def herds_of(inputs: Inputs, options: ReadOptions) -> list[str]:
+def herds_of(inputs: Inputs, only: str | None) -> list[str]:
     """From an archive, `--herd` chooses one. A simulated herd must not teach a model for real ones."""
     herds = sorted(inputs.snapshot.census.filed_under())
-    if inputs.from_archive and options.herd is not None:
-        if options.herd not in herds:
-            raise InputError(
-                f"there is no herd {options.herd!r}. The herds are: {', '.join(herds) or 'none'}"
-            )
-        return [options.herd]
+    if inputs.from_archive and only is not None:
+        if only not in herds:
+            raise InputError(f"there is no herd {only!r}. The herds are: {', '.join(herds) or 'none'}")
+        return [only]
     if not herds:
         raise InputError(
             "there are no collars' data to fit to. Give fixes or acceleration beside the measurements"
@@ -84,7 +82,6 @@ def measurements_of(
 
 
 def variables_of(inputs: Inputs, asked: Sequence[str], measured: list[str], has_milking: bool) -> list[str]:
-    asked = [asked] if isinstance(asked, str) else asked
     names = list(dict.fromkeys(asked or [*measured, *[targets.MILKING] * has_milking]))
     if not names:
         others = sorted(set(targets.read_measurements(inputs.snapshot)["herd_id"]))

@@ -4,18 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from herdstream.models.environment.targets import NEAR_H, Stays, find_moves
 from herdstream.models.geodesy import around_centre_m
 from herdstream.models.kernel import Bools, Floats, Ints
 from herdstream.models.units import DAY_US, END_US, HOUR_US
 from herdstream.records.errors import InputError
-from herdstream.records.reading.cells import Faults, as_array
-from herdstream.records.reading.columns import plain
 from herdstream.records.reading.options import ReadOptions
-from herdstream.records.reading.times import TimeHabits, TimeParser
-from herdstream.records.sheets.side_tables import Table, read_side_table
+from herdstream.records.sheets.sheet import Sheet
+from herdstream.records.sheets.side_tables import Table
 
 # A herd that is in a paddock for fewer hours is passing through, and one that is back within a day never left.
 MIN_GRAZING_H = 3
@@ -27,9 +24,9 @@ UNNAMED = "(unnamed)"
 
 _DIARY_COLUMNS = {
     "paddock": ("paddock", "field"),
-    "start": ("start", "in", "from", "entry", "start date", "date in", "start time", "time in"),
-    "end": ("end", "out", "to", "exit", "end date", "date out", "end time", "time out"),
-    "herd_id": ("herd_id", "herd"),
+    "start": ("start", "in", "from", "entry", "startdate", "datein", "starttime", "timein"),
+    "end": ("end", "out", "to", "exit", "enddate", "dateout", "endtime", "timeout"),
+    "herd_id": ("herdid", "herd"),
 }
 
 
@@ -41,40 +38,16 @@ class Grazings(NamedTuple):
 
 def read_diary(table: Table, options: ReadOptions) -> pd.DataFrame:
     """Rows of paddock, start_us, end_us and herd_id, which is empty for every herd."""
-    frame = read_side_table(table, ("paddock", "start", "end"))
-    name, written = frame.attrs["name"], {plain(str(column)): column for column in frame}
-    found = {
-        ours: frame[theirs[0]]
-        for ours, names in _DIARY_COLUMNS.items()
-        if (theirs := [written[plain(each)] for each in names if plain(each) in written])
-    }
-    if missing := [column for column in ("paddock", "start", "end") if column not in found]:
-        raise InputError(
-            f"{name}: it has no column {missing[0]}. A grazing is a row of paddock, start and end"
-        )
-    cells = [{"time": as_array(pa.array(found[column], pa.string()))} for column in ("start", "end")]
-    parser = TimeParser(options, lambda: cells, TimeHabits(serial_days=True))
-    diary = (
-        pd.DataFrame({column: found.get(column, "") for column in ("paddock", "herd_id")})
-        .fillna("")
-        .astype(str)
-    )
-    for column, texts in zip(("start", "end"), cells, strict=True):
-        faults = Faults()
-        times = parser.parse(texts, faults, may_be_blank=column == "end")
-        if faults:
-            row = int(faults[0].rows[0])
-            raise InputError(
-                f"{name}, row {row + 1} below the header, column {column}: {faults[0].describe(row)}"
-            )
-        diary[f"{column}_us"] = times.cast(pa.int64()).fill_null(END_US).to_numpy()
+    sheet = Sheet(table, _DIARY_COLUMNS, ["herd_id"])
+    herds = sheet["herd_id"].fillna("") if "herd_id" in sheet.columns else ""
+    diary = pd.DataFrame({"paddock": sheet.text("paddock"), "herd_id": herds}).astype(str)
+    diary["start_us"] = sheet.times_us("start", options, beside=["end"])
+    diary["end_us"] = sheet.times_us("end", options, beside=["start"])
+    sheet.refuse(diary["start_us"] == END_US, "start", "is empty")
     diary["paddock"] = diary.groupby(diary["paddock"].str.casefold())["paddock"].transform("first")
     # In and out on one date.
     diary.loc[diary["end_us"] == diary["start_us"], "end_us"] += DAY_US
-    if len(wrong := np.flatnonzero((diary["end_us"] <= diary["start_us"]) | (diary["paddock"] == ""))):
-        raise InputError(
-            f"{name}, row {wrong[0] + 1} below the header: it needs a paddock, and a start before its end"
-        )
+    sheet.refuse(diary["end_us"] < diary["start_us"], "end", "is before its start")
     return diary.sort_values("start_us", kind="stable")
 
 

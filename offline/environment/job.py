@@ -2,8 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, fields
-from pathlib import Path
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -19,8 +18,8 @@ from herdstream.offline.environment.grazings import Grazings, find_grazings, rea
 from herdstream.offline.environment.hourly import Hourly, Wanted, read_hourly
 from herdstream.offline.environment.reporting import write_up
 from herdstream.offline.jobs.finish import Folder, Result, check_out, finish_fit
-from herdstream.offline.jobs.inputs import Source, Time, job_inputs
-from herdstream.offline.jobs.settings import from_site
+from herdstream.offline.jobs.inputs import Source, job_inputs
+from herdstream.offline.jobs.settings import FitSettings
 from herdstream.records.errors import InputError
 from herdstream.records.identity import Resolver
 from herdstream.records.observations import NO_HERD, SIMULATED_PREFIX
@@ -28,6 +27,7 @@ from herdstream.records.reading.options import ReadOptions
 from herdstream.records.sheets.side_tables import Table
 from herdstream.records.site.settings import Site
 from herdstream.records.storage.registry import Arrays, Version
+from herdstream.records.wording import some
 from herdstream.streams.export.tables import span_between
 from herdstream.streams.history import importing
 from herdstream.streams.progress import OnProgress, no_progress
@@ -35,27 +35,16 @@ from herdstream.streams.progress import OnProgress, no_progress
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Settings:
-    targets: Sequence[str] = ()
-    grazings: Table | None = None
-    start: Time = None
-    end: Time = None
-    held_out_from: Time = None
-    with_axes: bool = False
-    seed: int = 0
-
-
-@dataclass
-class _Scheduled:
-    """The keys of `[refit.environment]`."""
-
+@dataclass(frozen=True, kw_only=True)
+class Settings(FitSettings):
     targets: tuple[str, ...] = ()
-    grazings: Path | None = None
-    start: Any = None  # TOML's date or time, or text.
-    herd: str | None = None
+    grazings: Table | None = None
+    start: str | None = None
+    end: str | None = None
+    held_out_from: str | None = None
     with_axes: bool = False
-    seed: int = 0
+    # From an archive, only this herd.
+    herd: str | None = None
 
 
 def fit_environment(
@@ -75,7 +64,7 @@ def fit_environment(
     )
     diary = None if settings.grazings is None else read_diary(settings.grazings, options)
     with job_inputs(tables, data, options, on_progress) as inputs:
-        roster, herds = choices.roster_of(inputs, options), choices.herds_of(inputs, options)
+        roster, herds = choices.roster_of(inputs, options), choices.herds_of(inputs, settings.herd)
         measurements, notes = choices.measurements_of(inputs, herds, roster, diary)
         measured = sorted(set(measurements["variable"]))
         names = choices.variables_of(
@@ -85,8 +74,8 @@ def fit_environment(
         wanted = Wanted(herds, span, kept, settings.with_axes, settings.seed)
         hourly = read_hourly(inputs, wanted, Resolver(roster), choices.activity_model_of(data), on_progress)
         side_inputs = [] if settings.grazings is None else [Source.of(settings.grazings)]
-        used = {each.name: getattr(settings, each.name) for each in fields(settings) if each.name != "seed"}
-        provenance = inputs.provenance(used | {"herd": options.herd}, settings.seed, *side_inputs)
+        used = {key: value for key, value in vars(settings).items() if key != "seed"}
+        provenance = inputs.provenance(used, settings.seed, *side_inputs)
         if absent := [name for name in kept if name not in hourly.kept]:
             raise InputError(
                 f"--target: nothing holds numbers named {absent[0]!r}. {choices.describe_targets(inputs, measured)}"
@@ -135,10 +124,9 @@ def held_out_loss(version: Version, held_out: Arrays) -> Floats:
     return held.loss_of(EnvironmentModel.from_arrays(version.arrays), held_out)
 
 
-def refit(data: Folder, site: Site, settings: dict[str, Any], publish: bool) -> Result:
-    scheduled = asdict(from_site(_Scheduled, "environment", settings, site))
-    options = ReadOptions(site, herd=scheduled.pop("herd"))
-    return fit_environment((), data, Settings(**scheduled), options, publish=publish)
+def refit(data: Folder, site: Site, keys: dict[str, Any], publish: bool) -> Result:
+    settings = Settings.of_site("environment", keys, site)
+    return fit_environment((), data, settings, ReadOptions(site), publish=publish)
 
 
 def _without_slips(measurements: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
@@ -148,7 +136,7 @@ def _without_slips(measurements: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]
         for variable, value, time_us in measurements.loc[rows, ["variable", "value", "time_us"]].to_numpy()
     ]
     if left_out:
-        log.warning("Left out as mistyped: %s.", "; ".join(left_out[:10]) + "; …" * (len(left_out) > 10))
+        log.warning("Left out as mistyped: %s.", some(left_out))
     return measurements.drop(rows), left_out
 
 

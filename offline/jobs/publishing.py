@@ -3,8 +3,8 @@
 import logging
 from collections.abc import Sequence
 from importlib import import_module
-from types import ModuleType
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol, cast
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from herdstream.models.kernel import Floats, Ints
 from herdstream.records.errors import InputError
-from herdstream.records.storage.registry import Arrays, Damaged, Registry, kind_of
+from herdstream.records.site.settings import Site
+from herdstream.records.storage.registry import Arrays, Damaged, Registry, Version, kind_of
 from herdstream.records.storage.store import Store
 from herdstream.streams.live.listing import stated_fault
 from herdstream.streams.live.loading import load_model
@@ -51,8 +52,22 @@ class Comparison(NamedTuple):
         return self.own_loss + CLEAR_STANDARD_ERRORS * self.standard_error + TOLERANCE < self.other_loss
 
 
-def job_of(kind: str) -> ModuleType:
-    return import_module(f"herdstream.offline.{kind}.job")
+class Job(Protocol):
+    """What `offline/KIND/job.py` holds, for each of `records.model_kinds.KINDS`."""
+
+    def refit(self, data: Path | str, site: Site, keys: dict[str, Any], publish: bool, /) -> dict[str, Any]:
+        """Fit to the archive, with the keys of `[refit.KIND]`. It ends with `finish.finish_fit`."""
+
+    def held_out_loss(self, version: Version, held_out: Arrays, /) -> Floats:
+        """A version's loss on each case that another version kept, or NaN where it cannot be scored.
+
+        Kept cases hold `case` (from `case_ids`) and `loss`, and may hold `weight` and `trained`, the ids of the
+        other cases that were learnt from. The rest is the kind's own.
+        """
+
+
+def job_of(kind: str) -> Job:
+    return cast(Job, import_module(f"herdstream.offline.{kind}.job"))
 
 
 def case_ids(names: Sequence[str] | NDArray[Any] | pd.Series, times: Ints | None = None) -> Ints:

@@ -1,12 +1,13 @@
 """A fit's options: from a Python function's keywords or from the site file, and checked alike."""
 
+import math
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import MISSING, dataclass, fields
 from datetime import date
 from os import PathLike
 from pathlib import Path
-from types import UnionType
-from typing import Any, ClassVar, Self, TypeVar, get_args, get_type_hints
+from types import NoneType, UnionType
+from typing import Any, ClassVar, Self, get_args, get_type_hints
 
 import msgspec
 
@@ -51,7 +52,8 @@ class FitSettings:
     def __post_init__(self) -> None:
         for key, (least, most) in {**self.RANGES, "seed": (0, 2**32 - 1)}.items():
             if (value := getattr(self, key)) is not None and not least <= value <= most:
-                raise InputError(f"{flag(key)} must be from {least:,} to {most:,}, not {value}")
+                allowed = f"{least:,} or more" if most == math.inf else f"from {least:,} to {most:,}"
+                raise InputError(f"{flag(key)} must be {allowed}, not {value}")
         for key, choices in self.CHOICES.items():
             if (value := getattr(self, key)) is not None and value not in choices:
                 raise InputError(f"{flag(key)} must be one of {', '.join(choices)}, not {value!r}")
@@ -86,11 +88,15 @@ class FitSettings:
 
     @classmethod
     def _hints(cls) -> dict[str, Any]:
-        return {key: hint for key, hint in get_type_hints(cls).items() if not key.isupper()}
+        hints = get_type_hints(cls)
+        return {each.name: hints[each.name] for each in fields(cls)}
 
     def given(self) -> dict[str, Any]:
         """What differs from the defaults, for the record of a fit. The seed is recorded apart."""
-        defaults = vars(type(self)())
+        defaults = {
+            each.name: each.default if each.default_factory is MISSING else each.default_factory()
+            for each in fields(self)
+        }
         return {
             key: value
             for key, value in vars(self).items()
@@ -120,26 +126,6 @@ def _tidied(hint: Any, value: Any) -> Any:
         return Path(value)
     if dict[str, str] in allowed:
         return {str(key): str(each) for key, each in value.items()}
-    if str in allowed and isinstance(value, date):
-        return value.isoformat()
+    if set(allowed) <= {str, NoneType}:
+        return value.isoformat() if isinstance(value, date) else str(value)
     return value
-
-
-Settings = TypeVar("Settings")
-
-
-def from_site(kind_of_settings: type[Settings], kind: str, given: dict[str, Any], site: Site) -> Settings:
-    """A dataclass or Struct from the keys of `[refit.KIND]`. Paths are taken from the site file's folder."""
-    names = [field.name for field in msgspec.inspect.type_info(kind_of_settings).fields]  # type: ignore[attr-defined]
-    for key in given.keys() - set(names):
-        raise InputError(f"refit.{kind}.{key}: there is no such key. The fit's keys are {', '.join(names)}")
-
-    def as_path(wanted: type, value: Any) -> Path:
-        if wanted is not Path or not isinstance(value, str):
-            raise TypeError(f"Expected {wanted.__name__}")
-        return site.folder / value
-
-    try:
-        return msgspec.convert(given, kind_of_settings, dec_hook=as_path)
-    except msgspec.ValidationError as error:
-        raise InputError(f"refit.{kind}: {error}") from None

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,8 @@ from herdstream.offline.jsmm.traits import Design, design_of
 from herdstream.records.errors import InputError
 from herdstream.records.sheets.phylogeny import RANKS, Phylogeny, of_taxonomy, read_phylogeny, with_row_names
 from herdstream.records.sheets.side_tables import read_side_table
-from herdstream.records.sheets.species_names import SPECIES_COLUMNS, NameIndex, some, species_of
+from herdstream.records.sheets.species_names import SPECIES_COLUMNS, NameIndex, species_of
+from herdstream.records.wording import some
 
 MOST_SPECIES = 2000
 LEAST_SPARE_SPECIES = 5
@@ -56,7 +58,7 @@ def assemble(species: Sequence[str], settings: Settings) -> Assemblage:
     tables = [settings.traits]
     if settings.phylogeny is None:
         phylogeny = None if table is None else of_taxonomy(table)
-    elif isinstance(settings.phylogeny, pd.DataFrame) or str(settings.phylogeny).lower() != "none":
+    elif isinstance(settings.phylogeny, pd.DataFrame) or Path(settings.phylogeny).name.lower() != "none":
         phylogeny = read_phylogeny(settings.phylogeny)
         tables.append(settings.phylogeny)
     else:

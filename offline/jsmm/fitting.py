@@ -2,23 +2,21 @@
 
 import logging
 import math
-from pathlib import Path
 from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from herdstream.offline.jobs.finish import Result, check_out, finish_fit
+from herdstream.offline.jobs.finish import Result, finish_fit
 from herdstream.offline.jobs.inputs import Provenance
 from herdstream.offline.jobs.report import Report
 from herdstream.offline.jsmm import reporting
 from herdstream.offline.jsmm.assemblage import assemble
 from herdstream.offline.jsmm.converging import Sampled, Saved, run_to_convergence
 from herdstream.offline.jsmm.estimates import Estimates, estimate, nested, predict
-from herdstream.offline.jsmm.settings import Settings, given
-from herdstream.offline.jsmm.study import Fit, Study
+from herdstream.offline.jsmm.settings import Settings
+from herdstream.offline.jsmm.study import Delivery, Fit, Study
 from herdstream.records.errors import InputError
 from herdstream.records.storage.store import Store
-from herdstream.streams.progress import OnProgress, no_progress
 
 log = logging.getLogger(__name__)
 
@@ -27,18 +25,10 @@ RUNS_FOLDER = "runs"
 MOST_UNKNOWNS = 10_000
 
 
-def fit_study(
-    study: Study,
-    settings: Settings,
-    provenance: Provenance,
-    *,
-    data: Path | str,
-    out: Path | str | None = None,
-    publish: bool = False,
-    on_progress: OnProgress = no_progress,
-) -> Result:
+def fit_study(study: Study, settings: Settings, provenance: Provenance, delivery: Delivery) -> Result:
     """The traits, the phylogeny and `settings` are added to the provenance here."""
-    check_out(out)
+    delivery.check(study.refusal)
+    data, out, publish, on_progress = delivery
     if (unknowns := math.prod(study.likelihood.shape)) > MOST_UNKNOWNS:
         raise InputError(f"species times parameters make {unknowns:,}, and the limit is {MOST_UNKNOWNS:,}")
     assemblage = assemble(study.likelihood.species, settings)
@@ -60,14 +50,16 @@ def fit_study(
         verdict = _verdict(sampled, estimates, settings)
         if not sampled.converged:
             log.warning("%s", verdict)
-        reporting.add_estimates(report, study, fit, estimates, [verdict, *notes])
+        reporting.add_estimates(
+            report, study, fit, estimates, [verdict, *filter(None, [study.legend]), *notes]
+        )
         findings = study.findings(fit, report)
         reporting.add_sampling(report, estimates)
-    summary = _summary(study, fit, sampled, estimates) | {"notes": notes}
-    if not findings.arrays:
-        summary["refusal"] = f"a model of {study.model} cannot follow fixes"
+    summary = _summary(study, fit, sampled, estimates) | {"notes": notes, "legend": study.legend}
+    if study.refusal:
+        summary["refusal"] = study.refusal
     provenance = provenance._replace(
-        sources=[*provenance.sources, *assemblage.sources], settings=provenance.settings | given(settings)
+        sources=[*provenance.sources, *assemblage.sources], settings=provenance.settings | settings.given()
     )
     arrays = findings.arrays or {"theta": fit.posterior.theta.mean(axis=(0, 1))}
     summary |= findings.summary

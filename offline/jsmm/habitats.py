@@ -16,8 +16,10 @@ from herdstream.offline.jobs.inputs import Source
 from herdstream.records.errors import InputError
 from herdstream.records.habitat.grids import Raster
 from herdstream.records.habitat.plane import Plane, check_comparable, reproject
-from herdstream.records.sheets.side_tables import Table, read_side_table, side_numbers
-from herdstream.records.sheets.species_names import column_named, name_key, some
+from herdstream.records.sheets.sheet import Sheet
+from herdstream.records.sheets.side_tables import Table
+from herdstream.records.sheets.species_names import name_key
+from herdstream.records.wording import some
 
 MOST_HABITATS = 20
 # A larger table must be a square grid, so that far cells can be taken in blocks.
@@ -53,6 +55,11 @@ class Habitats:
     def parameters(self) -> list[str]:
         return [f"log_alpha_{self.unit}", *(f"beta_{name}" for name in self.names[1:])]
 
+    @property
+    def labels(self) -> list[str]:
+        """For sentences and plots, in which a bare code would read as an amount."""
+        return [f"class {name}" if name.isdecimal() else name for name in self.names]
+
     def with_baseline(self, wanted: str | None, reached: Ints) -> "Habitats":
         """By default it is "open", as in the paper, or else the first that steps often end in."""
         land = self.landscape
@@ -80,33 +87,14 @@ def habitat_name(text: str) -> str:
     return name_key(text.replace("(", " ")).replace(" ", "_")
 
 
-def id_keys(cells: pd.Series) -> pd.Series:
-    """A spreadsheet may write 7 as 7.0."""
-    return cells.str.casefold().str.replace(r"^(\d+)[.,]0+$", r"\1", regex=True)
-
-
 def read_cells(source: Table) -> tuple[Habitats, pd.DataFrame]:
     """And the x and y of each cell, by its id."""
-    table = read_side_table(source, [each for spellings in CELL_COLUMNS.values() for each in spellings])
-    name, columns = table.attrs["name"], {}
-    for ours, spellings in CELL_COLUMNS.items():
-        if (column := column_named(table, spellings)) is None:
-            raise InputError(f"{name} has no column {ours}. It needs cell, x, y and habitat")
-        columns[ours] = column
-    xy = np.column_stack([side_numbers(table, columns[axis]) for axis in "xy"])
-    ids = id_keys(table[columns["cell"]])
-    faults = {
-        "lacks its id, x, y or habitat": table[list(columns.values())].isna().any(axis=1)
-        | ~np.isfinite(xy[:, 0] + xy[:, 1]),
-        "has the id of an earlier one": ids.duplicated(),
-        "lies where an earlier one does": pd.DataFrame(xy).duplicated(),
-    }
-    for fault, rows in faults.items():
-        for row in np.flatnonzero(rows):
-            raise InputError(f"{name}, row {row + 1} below the header: the cell {fault}")
+    sheet = Sheet(source, CELL_COLUMNS)
+    name, ids, xy = sheet.name, sheet.ids("cell"), np.column_stack([sheet.numbers("x"), sheet.numbers("y")])
+    sheet.refuse(pd.DataFrame(xy).duplicated(), "cell", "lies where an earlier one does")
     if len(xy) < 2:
         raise InputError(f"{name} has only one cell")
-    written, spellings_used = pd.factorize(table[columns["habitat"]])
+    written, spellings_used = pd.factorize(sheet.labels("habitat"))
     codes, names = pd.factorize(np.array([habitat_name(each) for each in spellings_used]))
     _check_classes(len(names), name)
     landscape: Landscape = (cells := CellTable(xy, codes[written].astype(np.int64), len(names)))
@@ -184,6 +172,8 @@ def read_map(
     ] * (coarser > 1)
     if absent := [f"{code:g}" for code in named if code not in found]:
         notes.append(f"{name} has no cell of class {some(absent)} near the fixes.")
+    if named and (unnamed := [found[code] for code in sorted(found) if code not in named]):
+        notes.append(f"--class gives no name to {some(unnamed)} of {name}, so each is a habitat of its own.")
     landscape = HabitatMap(lookup[habitat], len(ordered), corner, float(width_m))
     return Habitats(landscape, plane, tuple(ordered), "m", tuple(map(Source.of, raster.paths)), tuple(notes))
 

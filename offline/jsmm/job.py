@@ -1,23 +1,25 @@
-"""Joint fits of the redistribution kernel, or of a user's own likelihood."""
+"""Chooses the kind of joint fit, and runs that of tracks."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from herdstream.models.jsmm.likelihood import Likelihood, Unusable
+from herdstream.models.jsmm.likelihood import Likelihood
 from herdstream.models.kernel import Floats
-from herdstream.offline.jobs.finish import Result, check_out
+from herdstream.offline.jobs.finish import Result
 from herdstream.offline.jobs.inputs import Provenance, Source, job_inputs
-from herdstream.offline.jobs.settings import from_site
+from herdstream.offline.jobs.settings import flag
+from herdstream.offline.jsmm.captures.settings import CaptureSettings
 from herdstream.offline.jsmm.fitting import KIND, fit_study
 from herdstream.offline.jsmm.habitats import Habitats, read_cells, read_map
-from herdstream.offline.jsmm.settings import Settings, TrackSettings, given
-from herdstream.offline.jsmm.study import Study
+from herdstream.offline.jsmm.own_study import own_study
+from herdstream.offline.jsmm.settings import Settings, TrackSettings
+from herdstream.offline.jsmm.study import Delivery
 from herdstream.offline.jsmm.track_study import track_study
-from herdstream.offline.jsmm.tracks import Tracked, names_cells, of_cell_tracks, of_fixes
+from herdstream.offline.jsmm.tracks import CELL, TRAP, Tracked, has_column, of_cell_tracks, of_fixes
 from herdstream.records.errors import InputError
 from herdstream.records.habitat.plane import LON_LAT, Plane
 from herdstream.records.reading.options import ReadOptions
@@ -25,52 +27,75 @@ from herdstream.records.site.settings import Site
 from herdstream.records.storage.registry import Arrays, Version
 from herdstream.streams.history import importing
 from herdstream.streams.live.jsmm import load
-from herdstream.streams.progress import OnProgress, no_progress
 
 
-def fit_tracks(
+def fit_jsmm(
     tables: "Sequence[importing.Source]",
-    own: TrackSettings,
-    settings: Settings,
+    likelihood: Likelihood | None,
+    keywords: Mapping[str, Any],
     options: ReadOptions,
-    *,
-    data: Path | str,
-    out: Path | str | None = None,
-    publish: bool = False,
-    on_progress: OnProgress = no_progress,
+    delivery: Delivery,
 ) -> Result:
-    check_out(out)
-    habitats, cells = read_cells(own.cells) if own.cells is not None else (None, None)
-    if cells is not None and any(map(names_cells, tables)):
-        if own.only_herd or own.start or own.end:
+    """The keywords that are given say which kind of data it is."""
+    given = {key for key, value in keywords.items() if value is not None}
+    common, of_tracks, of_captures = (
+        {each.name for each in fields(kind)} for kind in (Settings, TrackSettings, CaptureSettings)
+    )
+    if given & (of_captures - of_tracks):
+        from herdstream.offline.jsmm.captures.job import fit_captures
+
+        for key in sorted(given & (of_tracks - of_captures)):
+            raise InputError(f"{flag(key)} is for tracks, and not for captures")
+        if len(tables) != 1 or likelihood is not None:
+            raise InputError(
+                "a fit to traps takes one table of captures, with species, individual, day and trap"
+            )
+        return fit_captures(tables[0], CaptureSettings.of(keywords), options, delivery)
+    if likelihood is None:
+        return _fit_tracks(tables, TrackSettings.of(keywords), options, delivery)
+    if tables or given & (of_tracks - common):
+        raise InputError("a likelihood of your own holds its own data, so give no tracks or landscape")
+    settings = Settings.of(keywords)
+    provenance = Provenance([], {"likelihood": likelihood.log_likelihood}, settings.seed, False)
+    return fit_study(own_study(likelihood), settings, provenance, delivery)
+
+
+def _fit_tracks(
+    tables: "Sequence[importing.Source]", settings: TrackSettings, options: ReadOptions, delivery: Delivery
+) -> Result:
+    delivery.check()
+    habitats, cells = read_cells(settings.cells) if settings.cells is not None else (None, None)
+    if cells is not None and any(has_column(table, CELL) for table in tables):
+        if settings.only_herd or settings.start or settings.end:
             raise InputError(
                 "--only-herd, --start and --end choose among fixes, and these tracks are of cells"
             )
-        tracked = of_cell_tracks(tables, cells, options, own.every)
-        provenance = Provenance(list(map(Source.of, tables)), given(own), settings.seed, False)
+        tracked = of_cell_tracks(tables, cells, options, settings.every)
+        provenance = Provenance(list(map(Source.of, tables)), {}, settings.seed, False)
     else:
         try:
-            with job_inputs(tables, data, options, on_progress) as inputs:
-                fixes = inputs.fixes(herd=own.only_herd, start=own.start, end=own.end)
-                provenance = inputs.provenance(given(own), settings.seed)
+            with job_inputs(tables, delivery.data, options, delivery.on_progress) as inputs:
+                fixes = inputs.fixes(herd=settings.only_herd, start=settings.start, end=settings.end)
+                provenance = inputs.provenance({}, settings.seed)
         except InputError as error:
-            if any(map(names_cells, tables)):
+            if any(has_column(table, CELL) for table in tables):
                 raise InputError(
                     "tracks through numbered cells need the table of cells, with --cells"
                 ) from error
+            if any(has_column(table, TRAP) for table in tables):
+                raise InputError(
+                    "captures need --effort, and --traps or else --nodes and --triangles"
+                ) from error
             raise
-        tracked = of_fixes(fixes, own.every, by_x_and_y=cells is not None)
+        tracked = of_fixes(fixes, settings.every, by_x_and_y=cells is not None)
         del fixes
-    habitats = habitats or _surroundings(tracked, own)
+    habitats = habitats or _surroundings(tracked, settings)
     provenance = provenance._replace(sources=[*provenance.sources, *habitats.sources])
-    study = track_study(tracked, habitats, own.baseline)
-    return fit_study(
-        study, settings, provenance, data=data, out=out, publish=publish, on_progress=on_progress
-    )
+    return fit_study(track_study(tracked, habitats, settings.baseline), settings, provenance, delivery)
 
 
-def _surroundings(tracked: Tracked, own: TrackSettings) -> Habitats:
-    if own.habitat is None:
+def _surroundings(tracked: Tracked, settings: TrackSettings) -> Habitats:
+    if settings.habitat is None:
         return Habitats(plane=Plane(None if tracked.planar else LON_LAT))
     plane = Plane() if tracked.planar else Plane.around(tracked.end)
     start, end = plane.from_lon_lat(tracked.start), plane.from_lon_lat(tracked.end)
@@ -82,54 +107,7 @@ def _surroundings(tracked: Tracked, own: TrackSettings) -> Habitats:
     totals_m = np.bincount(tracked.species, np.hypot(*(end - start).T))
     step_m = (totals_m / np.maximum(np.bincount(tracked.species), 1)).max()
     return read_map(
-        own.habitat, own.classes or {}, plane, np.concatenate([tracked.start, tracked.end]), step_m
-    )
-
-
-def fit_likelihood(
-    likelihood: Likelihood,
-    settings: Settings,
-    *,
-    data: Path | str,
-    out: Path | str | None = None,
-    publish: bool = False,
-    on_progress: OnProgress = no_progress,
-) -> Result:
-    likelihood = replace(
-        likelihood,
-        species=list(map(str, likelihood.species)),
-        parameters=list(map(str, likelihood.parameters)),
-    )
-    for kind, names in (
-        ("species", likelihood.species),
-        ("parameters", [*likelihood.parameters, *likelihood.shared]),
-    ):
-        if not 0 < len(set(names)) == len(names):
-            raise InputError(f"the likelihood's {kind} must be one or more distinct names")
-    for group in likelihood.leaps:
-        if not 0 < len(set(group) & set(likelihood.parameters)) == len(group):
-            raise InputError(
-                f"each of the likelihood's leaps must list some of its parameters, not {group!r}"
-            )
-    mean, sd = likelihood.shared_prior
-    if not (np.isfinite(mean + sd) & (sd > 0)).all():
-        raise InputError(
-            "each shared parameter needs the mean and a positive standard deviation of its prior"
-        )
-    try:
-        start = np.broadcast_to(np.asarray(likelihood.start, float), likelihood.shape).copy()
-    except ValueError:
-        raise InputError(
-            f"the likelihood's start must be one row of parameters, or of shape {likelihood.shape}"
-        ) from None
-    # A function cannot be hashed, but its values tell one set of data from another.
-    try:
-        study = Study(likelihood, "your own likelihood", likelihood.at(start, mean).tobytes().hex())
-    except Unusable as error:
-        raise InputError(str(error)) from None
-    provenance = Provenance([], {"likelihood": likelihood.log_likelihood}, settings.seed, False)
-    return fit_study(
-        study, settings, provenance, data=data, out=out, publish=publish, on_progress=on_progress
+        settings.habitat, settings.classes or {}, plane, np.concatenate([tracked.start, tracked.end]), step_m
     )
 
 
@@ -143,23 +121,6 @@ def held_out_loss(version: Version, held_out: Arrays) -> Floats:
     return follower.score(rows, held_out["start"], held_out["end"])["surprise"]
 
 
-@dataclass(frozen=True)
-class _Scheduled(Settings, TrackSettings):
-    """The keys of `[refit.jsmm]`, in which tables are paths."""
-
-    traits: Path | None = None
-    phylogeny: Path | None = None
-    cells: Path | None = None
-    habitat: Path | None = None
-
-
-def refit(data: Path | str, site: Site, settings: dict[str, Any], publish: bool) -> Result:
-    chosen = from_site(_Scheduled, KIND, settings, site)
-    if settings.get("phylogeny") == "none":
-        chosen = replace(chosen, phylogeny="none")  # type: ignore[arg-type]
-    own, shared = (
-        {each.name: getattr(chosen, each.name) for each in fields(kind)} for kind in (TrackSettings, Settings)
-    )
-    return fit_tracks(
-        [], TrackSettings(**own), Settings(**shared), ReadOptions(site), data=data, publish=publish
-    )
+def refit(data: Path | str, site: Site, keys: dict[str, Any], publish: bool) -> Result:
+    settings = TrackSettings.of_site(KIND, keys, site)
+    return _fit_tracks([], settings, ReadOptions(site), Delivery(data, publish=publish))

@@ -13,6 +13,7 @@ from herdstream.offline.jsmm.study import Fit
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.axis import Axis
     from matplotlib.figure import Figure
 
 CONTRASTS_SHOWN = 6
@@ -22,6 +23,18 @@ TRACES_SHOWN = 4
 def panels(figure: "Figure", count: int, across: int) -> "list[Axes]":
     columns = min(count, across)
     return [figure.add_subplot(-(-count // columns), columns, index + 1) for index in range(count)]
+
+
+def _plain_ticks(axis: "Axis") -> None:
+    """On a logarithmic axis, 10, 20, 50 and 100 in place of powers of ten."""
+    from matplotlib.ticker import NullFormatter
+
+    low, high = axis.get_view_interval()
+    steps = (1, 2, 3, 5, 7) if high < 10 * low else (1, 2, 5) if high < 300 * low else (1,)
+    ticks = np.outer(10.0 ** np.arange(-6, 10), steps).ravel()
+    if len(ticks := ticks[(low <= ticks) & (ticks <= high)]) > 1:
+        axis.set_ticks(ticks, [f"{each:,.10g}" for each in ticks])
+        axis.set_minor_formatter(NullFormatter())
 
 
 def _colour(level: float) -> str:
@@ -67,6 +80,8 @@ def against_trait(
         axes.set(
             xlabel=as_label(trait.name), ylabel=as_label(label), xscale="log" if trait.is_log else "linear"
         )
+        if trait.is_log:
+            _plain_ticks(axes.xaxis)
         if is_spread:
             names = trait.levels or ("no", "yes")
             axes.set_xticks(range(len(names)), [as_label(name) for name in names], rotation=20)

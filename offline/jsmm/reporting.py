@@ -2,6 +2,8 @@
 
 from functools import partial
 
+import pandas as pd
+
 from herdstream.offline.jobs.report import Report
 from herdstream.offline.jsmm import plots
 from herdstream.offline.jsmm.estimates import NOTABLE, Estimates
@@ -33,11 +35,11 @@ def add_estimates(report: Report, study: Study, fit: Fit, estimates: Estimates, 
         estimates.effects,
         f"The change in each parameter for one unit of a trait, or the level of a class. {INTERVALS}",
     )
-    report.table(
+    _add_if_any(
+        report,
         "contrasts",
         estimates.contrasts,
         "How probable it is that one class exceeds another, other traits being equal.",
-        shown=not estimates.contrasts.empty,
     )
     report.table(
         "covariance", estimates.covariance, "Σ: how species vary about what traits predict.", shown=False
@@ -64,12 +66,20 @@ def add_estimates(report: Report, study: Study, fit: Fit, estimates: Estimates, 
             size_in=(max(9, 1.5 * len(labels)), 1.2 + 0.14 * count),
         )
     report.table("species", estimates.species, f"Every species' parameters. {INTERVALS}", shown=count <= 12)
-    report.table(
+    _add_if_any(
+        report,
         "predicted",
         estimates.predicted,
         "Species with no data, from their traits and their relatives.",
-        shown=not estimates.predicted.empty,
     )
+
+
+def _add_if_any(report: Report, name: str, frame: pd.DataFrame, caption: str) -> None:
+    """An empty table is still there for scripts, and the page does not speak of it."""
+    if frame.empty:
+        report.tables[name] = frame
+    else:
+        report.table(name, frame, caption)
 
 
 def add_sampling(report: Report, estimates: Estimates) -> None:

@@ -42,7 +42,7 @@ def _rounded_us(interval_us: float) -> int:
 
 
 def common_step(tracks: Tracks, species: Ints, every: str | None) -> tuple[StepRule, str]:
-    """By default, the shortest that suits every species. `species` is by animal. A sentence says what it is."""
+    """By default, the shortest that suits every species. `species` is by animal. A sentence gives the rates."""
     intervals_us = _intervals_us(tracks)
     if not len(intervals_us):
         raise InputError("no animal has more than one good fix, so there are no steps")
@@ -54,10 +54,7 @@ def common_step(tracks: Tracks, species: Ints, every: str | None) -> tuple[StepR
             raise InputError(f"--every must be from 1s to 366d, not {every}")
         rule = _rule(round(every_s * SECOND_US), intervals_us.min())
     rates = fastest if fastest == slowest else f"{fastest} to {slowest}"
-    return rule, (
-        f"Fixes come about every {rates}. Every step is of {duration_text(rule.every_us)}, give or take "
-        f"{duration_text(rule.late_us)}, and the parameters hold for that step alone."
-    )
+    return rule, f"Fixes come about every {rates}."
 
 
 def _steps_on_time(tracks: Tracks, rule: StepRule) -> Ints:

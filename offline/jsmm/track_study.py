@@ -22,7 +22,7 @@ from herdstream.offline.jsmm.study import Findings, Fit, Study
 from herdstream.offline.jsmm.track_checks import add_track_checks
 from herdstream.offline.jsmm.tracks import Tracked
 from herdstream.records.errors import InputError
-from herdstream.records.sheets.species_names import some
+from herdstream.records.wording import some
 from herdstream.streams.live.jsmm import place_steps
 
 if TYPE_CHECKING:
@@ -58,9 +58,7 @@ class _Placed:
         report.figure("map", self._draw_map, "The steps of the species that has most.", size_in=(7, 6))
         summary |= add_track_checks(report, fit, habitats, self.moves)
         if tracked.rule is None:
-            return Findings(
-                summary | {"refusal": "its tracks have no times, so it has no time step to follow fixes by"}
-            )
+            return Findings(summary)
         stream = stream_model(fit, tracked, tracked.rule, habitats, self.rows, self.moves)
         log_loss = stream.held_out["loss"].mean()
         summary |= {
@@ -100,7 +98,7 @@ class _Placed:
             axes.imshow(habitat, ListedColormap(colours), origin="lower", extent=extent, **style)
             keys = [
                 Patch(color=colour, label=as_label(name))
-                for colour, name in zip(colours, self.habitats.names, strict=True)
+                for colour, name in zip(colours, self.habitats.labels, strict=True)
             ]
             figure.legend(handles=keys, loc="outside right upper")
         track_colours = [COLOURS[each % 7] for each in (~moves.continues).cumsum()]
@@ -109,7 +107,15 @@ class _Placed:
         )
         firsts = lines[~moves.continues, 0]
         axes.scatter(firsts[:, 0], firsts[:, 1], s=8, color="black", zorder=3)
-        axes.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]), aspect="equal", xlabel="x", ylabel="y")
+        unit = " (m)" * (self.habitats.unit == "m")
+        axes.set(
+            xlim=(low[0], high[0]),
+            ylim=(low[1], high[1]),
+            aspect="equal",
+            xlabel=f"x{unit}",
+            ylabel=f"y{unit}",
+        )
+        axes.locator_params(nbins=6)
         axes.ticklabel_format(style="plain", useOffset=False)
         axes.set_title(as_label(self.tracked.names[species]))
 
@@ -139,7 +145,7 @@ def track_study(tracked: Tracked, habitats: Habitats, baseline: str | None) -> S
         digest.update(array.tobytes())
     labels = [
         f"log α ({habitats.unit})",
-        *(f"affinity for {name} over {habitats.names[0]}" for name in habitats.names[1:]),
+        *(f"affinity for {name} over {habitats.labels[0]}" for name in habitats.labels[1:]),
     ]
     return Study(
         Likelihood(tracked.names, habitats.parameters, steps, steps.start()),
@@ -149,7 +155,17 @@ def track_study(tracked: Tracked, habitats: Habitats, baseline: str | None) -> S
         dict(zip(habitats.parameters, labels, strict=True)),
         placed.findings,
         [*tracked.notes, *habitats.notes, *_notes(placed)],
+        _legend(habitats),
+        None if tracked.rule else "its tracks have no times, so it has no time step to follow fixes by",
     )
+
+
+def _legend(habitats: Habitats) -> str:
+    legend = f"On even ground a species' mean step is 2 exp({habitats.parameters[0]}), in {habitats.unit}."
+    return legend + (
+        f" A cell of another habitat is exp(beta) times as likely to be chosen as one of {habitats.labels[0]}, "
+        "at the same distance."
+    ) * (len(habitats.names) > 1)
 
 
 def _notes(placed: _Placed) -> list[str]:
@@ -165,6 +181,6 @@ def _notes(placed: _Placed) -> list[str]:
         notes.append(
             f"Over 80% of the steps of {some(still)} stay in their cell, which says little of their length."
         )
-    if unused := np.delete(habitats.names, moves.habitat).tolist():
+    if unused := np.delete(habitats.labels, moves.habitat).tolist():
         notes.append(f"No step ends in {some(unused)}, so the data bound the affinity on one side only.")
     return notes

@@ -3,30 +3,33 @@
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from herdstream.models.kernel import Bools, Floats, Ints
 from herdstream.models.steps.paths import StepRule, Tracks, cut_steps
-from herdstream.models.units import SECOND_US
+from herdstream.models.units import END_US, SECOND_US, duration_text
 from herdstream.offline.jobs.publishing import case_ids
-from herdstream.offline.jsmm.habitats import id_keys
 from herdstream.offline.jsmm.timing import MOST_STEPS, common_step
 from herdstream.records.errors import InputError
-from herdstream.records.reading.cells import Faults
+from herdstream.records.reading.cells import MISSING
 from herdstream.records.reading.columns import plain
 from herdstream.records.reading.options import ReadOptions
-from herdstream.records.reading.times import TimeHabits, TimeParser
-from herdstream.records.sheets.side_tables import Table, open_side_table, read_side_table, side_numbers
-from herdstream.records.sheets.species_names import SPECIES_COLUMNS, column_named, name_key, some, species_of
+from herdstream.records.sheets.sheet import Sheet, id_keys
+from herdstream.records.sheets.side_tables import Table, open_side_table
+from herdstream.records.sheets.species_names import SPECIES_COLUMNS, name_key, species_of
+from herdstream.records.wording import some
 
-CELL = ("cell", "cellid")
-TRACK, ANIMAL = ("track", "trackid", "burst"), ("animalid", "animal", "individual", "individualid", "id")
-ORDER, TIME = ("position", "order", "step", "sequence"), ("time", "timestamp", "datetime")
-_EXPECTED = (*SPECIES_COLUMNS, *CELL, *TRACK, *ANIMAL, *ORDER, *TIME)
+CELL, TRAP = ("cell", "cellid"), ("trap", "trapid", "station", "detector", "site")
+_COLUMNS = {
+    "species": SPECIES_COLUMNS,
+    "animal": ("animalid", "animal", "individual", "individualid", "id"),
+    "track": ("track", "trackid", "burst"),
+    "position": ("position", "order", "step", "sequence"),
+    "time": ("time", "timestamp", "datetime"),
+    "cell": CELL,
+}
 
 
 @dataclass(frozen=True)
@@ -45,10 +48,10 @@ class Tracked:
     notes: Sequence[str] = ()
 
 
-def names_cells(table: Table) -> bool:
+def has_column(table: Table, spellings: Sequence[str]) -> bool:
     try:
         with ExitStack() as held:
-            return any(plain(name) in CELL for name in open_side_table(table, held, _EXPECTED).names)
+            return any(plain(name) in spellings for name in open_side_table(table, held, spellings).names)
     except InputError:
         # It may be of a format that only the readers of fixes know, and if not they will say what is wrong.
         return False
@@ -58,7 +61,9 @@ def species_codes(written: pd.Series) -> tuple[Ints, list[str]]:
     """Spellings of one name are one species, under the first of them."""
     codes, spellings = pd.factorize(written)
     same, _ = pd.factorize(np.array([name_key(each) for each in spellings]))
-    return same[codes], [str(spellings[first]) for first in np.unique(same, return_index=True)[1]]
+    return same[codes], [
+        " ".join(spellings[first].split()) for first in np.unique(same, return_index=True)[1]
+    ]
 
 
 def of_cell_tracks(
@@ -86,47 +91,35 @@ def of_cell_tracks(
 
 
 def _cell_rows(source: Table, cells: pd.DataFrame, options: ReadOptions) -> pd.DataFrame:
-    table = read_side_table(source, _EXPECTED)
-    name, cell = table.attrs["name"], column_named(table, CELL)
-    keys = [column for each in (ANIMAL, TRACK) if (column := column_named(table, each))]
-    has_species = column_named(table, SPECIES_COLUMNS) is not None
-    if cell is None or not keys or not (has_species or options.species):
-        raise InputError(
-            f"{name} needs the columns species, track and cell. It has {some(list(table.columns))}"
-        )
-
-    def refuse(faulty: Any, fault: str, column: str) -> None:
-        for row in np.flatnonzero(faulty):
-            value = "" if pd.isna(table[column][row]) else f" {table[column][row]}"
-            raise InputError(f"{name}, row {row + 1} below the header: {column}{value} {fault}")
-
-    ids = id_keys(table[cell])
-    refuse(~ids.isin(cells.index) & ids.notna() & (ids != "na"), "is not in the table of cells", cell)
+    sheet = Sheet(
+        source, _COLUMNS, ["animal", "track", "position", "time", *["species"] * bool(options.species)]
+    )
+    if not (keys := [sheet.labels(each) for each in ("animal", "track") if each in sheet.columns]):
+        raise InputError(f"{sheet.name} has no column track, to say which positions belong together")
+    ids = id_keys(sheet["cell"].mask(sheet["cell"].isin([*MISSING, "na"])))
+    sheet.refuse(~ids.isin(cells.index) & ids.notna(), "cell", "is not in the table of cells")
     rows = pd.DataFrame(cells.reindex(ids).to_numpy(), columns=["x", "y"])
-    rows["species"] = species_of(table)[1] if has_species else options.species
-    for key in keys:
-        refuse(table[key].isna(), "is empty", key)
-    rows["track"] = table.groupby(keys).ngroup()
-    if time := column_named(table, TIME):
-        refuse(table[time].isna(), "is empty", time)
-        return rows.assign(time_us=times_us(table, time, options))
-    order = column_named(table, ORDER)
-    rows["order"] = side_numbers(table, order) if order else np.arange(len(rows))
-    if order:
-        refuse(rows["order"].isna(), "is empty", order)
-        refuse(rows.duplicated(["species", "track", "order"]), "comes twice in its track", order)
+    rows["species"] = species_of(sheet.table)[1] if "species" in sheet.columns else options.species
+    rows["track"] = sheet.table.groupby(keys).ngroup()
+    if "time" in sheet.columns:
+        return rows.assign(time_us=_times_us(sheet, options))
+    if "position" not in sheet.columns:
+        return rows.assign(order=np.arange(len(rows)))
+    rows["order"] = sheet.numbers("position")
+    sheet.refuse(rows.duplicated(["species", "track", "order"]), "position", "comes twice in its track")
     return rows
 
 
-def times_us(table: pd.DataFrame, column: str, options: ReadOptions) -> Ints:
-    if options.time_format is None and table[column].str.fullmatch(r"\d{1,10}([.,]\d+)?").all():
-        return (side_numbers(table, column) * SECOND_US).round().astype(np.int64)
-    columns, faults = {"time": pa.array(table[column].tolist(), pa.string())}, Faults()
-    times = TimeParser(options, lambda: [columns], TimeHabits()).parse(columns, faults)
-    for fault in faults:
-        row = int(fault.rows[0])
-        raise InputError(f"{table.attrs['name']}, row {row + 1} below the header: {fault.describe(row)}")
-    return np.asarray(times.cast(pa.int64()))
+def _times_us(sheet: Sheet, options: ReadOptions) -> Ints:
+    """Numbers are seconds from any start, unless they are too close for that, as a spreadsheet's days are."""
+    if sheet.text("time").str.fullmatch(r"\d{1,10}([.,]\d+)?").all() and options.time_format is None:
+        time_s = sheet.numbers("time")
+        gaps_s = np.abs(np.diff(time_s))
+        if not gaps_s.any() or np.median(gaps_s[gaps_s > 0]) >= 1 or not 29_000 < time_s.min() < 80_000:
+            return (time_s * SECOND_US).round().astype(np.int64)
+    times_us = sheet.times_us("time", options)
+    sheet.refuse(times_us == END_US, "time", "is empty")
+    return times_us
 
 
 def of_fixes(fixes: pd.DataFrame, every: str | None, *, by_x_and_y: bool) -> Tracked:
@@ -166,11 +159,11 @@ def _timed(
         animal, rows["time_us"].to_numpy(), np.ascontiguousarray(rows[["x", "y"]], float), len(ids)
     )
     species = firsts["species"].to_numpy()
-    rule, sentence = common_step(tracks, species, every)
+    rule, rates = common_step(tracks, species, every)
     steps, _ = cut_steps(tracks, rule)
     if not len(steps):
         raise InputError(
-            f"{sentence} No two fixes of an animal are that far apart: choose another with --every"
+            f"{rates} No two of an animal are {duration_text(rule.every_us)} apart: choose another --every"
         )
     if len(steps) > MOST_STEPS:
         raise InputError(
@@ -180,6 +173,10 @@ def _timed(
     if idle := list(np.delete(labels, steps.animal)) if "animal_id" in firsts else []:
         notes = [*notes, f"These animals have no step of that length: {some(idle)}."]
     continues = np.r_[False, (np.diff(steps.animal) == 0) & (steps.start_us[1:] == steps.end_us[:-1])]
+    sentence = (
+        f"Every step is of {duration_text(rule.every_us)}, give or take {duration_text(rule.late_us)}, and the "
+        "parameters hold for that step alone."
+    )
     case = case_ids(labels[steps.animal], steps.end_us)
     return Tracked(
         names,
@@ -191,5 +188,5 @@ def _timed(
         rule,
         case,
         steps.end_us,
-        [sentence, *notes],
+        [f"{rates} {sentence}", *notes],
     )

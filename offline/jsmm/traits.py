@@ -13,13 +13,15 @@ from herdstream.records.errors import InputError
 from herdstream.records.reading.cells import MISSING
 from herdstream.records.reading.columns import plain
 from herdstream.records.sheets.phylogeny import rank_columns
-from herdstream.records.sheets.side_tables import side_numbers
-from herdstream.records.sheets.species_names import name_key, some, species_of
+from herdstream.records.sheets.side_tables import row_fault, side_numbers
+from herdstream.records.sheets.species_names import name_key, species_of
+from herdstream.records.wording import some
 
 MOST_TERMS = 40
 _SIZE = re.compile("mass|weight|wingspan")
 _LOGGED = re.compile(r"(?i)(^|[\W_])(log|ln($|[\W_]))")
 _ROW_NUMBERS = re.compile(r"|id|no|nr|index|row|speciesid|(unnamed|column)\d*")
+_NUMBER, _UNIT = r"[-+−]?[\d.,' ]+(?:[eE][-+]?\d+)?", "[mk]?g|[mck]?m|ha|%|h|d|days?|y|years?"
 _YES_NO = {"yes": 1.0, "true": 1.0, "y": 1.0, "no": 0.0, "false": 0.0, "n": 0.0}
 
 
@@ -147,10 +149,14 @@ def _trait(table: pd.DataFrame, column: str, fitted: list[int], logged: list[str
     own = cells.iloc[fitted].dropna()
     if set(keys) <= {*_YES_NO, None}:
         values = np.array([_YES_NO.get(key or "", np.nan) for key in keys])
-    elif 2 * own.str.fullmatch(r"[-+−]?[\d.,' ]+([eE][-+]?\d+)?").sum() > len(own):
-        values = side_numbers(table, column)
+    elif 2 * own.str.fullmatch(f"{_NUMBER}(?:{_UNIT})?").sum() > len(own):
+        # The first cell's unit comes off, and a cell in another is then no number.
+        unit = re.sub(_NUMBER, "", own.iloc[0]) if re.fullmatch(f"{_NUMBER}(?:{_UNIT})", own.iloc[0]) else ""
+        values = side_numbers(
+            table.assign(**{column: cells.str.removesuffix(unit) if unit else cells}), column
+        )
         for row in np.flatnonzero(np.isinf(values)):
-            raise InputError(f"{table.attrs['name']}, row {row + 1} below the header: {column} is infinite")
+            raise row_fault(table, int(row), f"{column} is infinite")
     else:
         levels: dict[str | None, str] = {}
         for cell in own:

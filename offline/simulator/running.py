@@ -16,21 +16,9 @@ import pyarrow.parquet
 
 from herdstream.models.units import SECOND_US
 from herdstream.offline.simulator.farm import TRUTH_SCHEMAS, Farm
-from herdstream.offline.simulator.movement import true_indices
 from herdstream.offline.simulator.scenario import Scenario
 from herdstream.records.errors import InputError
 from herdstream.records.observations import SCHEMAS, Observations
-
-__all__ = [
-    "Chunk",
-    "Format",
-    "Scenario",
-    "simulate_chunks",
-    "true_indices",
-    "write_simulation",
-    "write_tables",
-    "writing_into",
-]
 
 Format = Literal["parquet", "csv"]
 

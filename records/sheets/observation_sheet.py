@@ -16,7 +16,7 @@ from herdstream.records.reading.cells import MISSING, Faults
 from herdstream.records.reading.columns import plain
 from herdstream.records.reading.options import ReadOptions
 from herdstream.records.reading.times import TimeHabits, TimeParser
-from herdstream.records.sheets.side_tables import Table, read_side_table
+from herdstream.records.sheets.side_tables import Table, read_side_table, row_fault
 
 MAX_ROWS = 1_000_000
 # An end that is given by the clock alone may be after midnight, and one that is not given may be the next
@@ -72,13 +72,13 @@ class Bout(NamedTuple):
     activity: str
 
 
-class Sheet(NamedTuple):
+class Observed(NamedTuple):
     name: str
     bouts: list[Bout]
     notes: list[str]  # What was assumed or left out.
 
 
-def read_sheet(table: Table, options: ReadOptions, has_data: Callable[[Ints], Bools]) -> Sheet:
+def read_sheet(table: Table, options: ReadOptions, has_data: Callable[[Ints], Bools]) -> Observed:
     """`has_data` says which times the collars cover. It settles whether 05/06 is in May or in June."""
     frame = read_side_table(table, {name for names in _NAMES.values() for name in names})
     reader = _Reader(frame, replace(options, time_format=None))
@@ -103,7 +103,7 @@ def read_sheet(table: Table, options: ReadOptions, has_data: Callable[[Ints], Bo
         reader.notes.append(f"Rows with no end, and no next row to end them, were left out: {unended:,}.")
     if not bouts:
         raise InputError(f"{reader.name}: no row has an activity, a start and an end")
-    return Sheet(reader.name, bouts, reader.notes)
+    return Observed(reader.name, bouts, reader.notes)
 
 
 class _Reader:
@@ -127,7 +127,7 @@ class _Reader:
             )
 
     def fault(self, row: int, problem: str) -> InputError:
-        return InputError(f"{self.name}, row {row + 1} below the header: {problem}")
+        return row_fault(self._frame, row, problem)
 
     def cells(self, name: str) -> Cells:
         if name not in self._places:
@@ -241,6 +241,8 @@ def _parts(cell: str | None) -> tuple[str | None, str | None]:
     """A cell's date and its time of day. 9.05, 9h05, 0905 and 9:05 a.m. all become 9:05."""
     if cell is None:
         return None, None
+    if re.fullmatch(r"[3-7]\d{4}", cell):  # A spreadsheet's count of days.
+        return str(np.datetime64("1899-12-30") + int(cell)), None
     date, clock = None, _WEEKDAY.sub("", cell.casefold())
     if not _CLOCK.fullmatch(clock) and (dated := _DATED.fullmatch(clock)):
         date, clock = re.sub(r"(?<=[a-z]{3}[-/ ])(\d\d)$", r"20\1", dated[1]), dated[2]

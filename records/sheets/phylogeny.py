@@ -15,7 +15,7 @@ from herdstream.records.errors import InputError
 from herdstream.records.extras import needs_extra
 from herdstream.records.reading.columns import plain
 from herdstream.records.reading.unpacking import naming_failures
-from herdstream.records.sheets.side_tables import Table, read_side_table, side_numbers
+from herdstream.records.sheets.side_tables import Table, column_named, read_side_table, side_numbers
 from herdstream.records.sheets.species_names import SPECIES_COLUMNS, NameIndex, name_key, species_of
 
 RANKS = (
@@ -152,19 +152,19 @@ def of_taxonomy(table: pd.DataFrame) -> Phylogeny | None:
 
 
 def _of_matrix(table: pd.DataFrame) -> Phylogeny:
-    name, columns = table.attrs["name"], list(table.columns)
-    if len(columns) - len(table) not in (0, 1):
-        raise InputError(
-            f"{name} is not a Newick tree, has no taxonomy columns such as family and genus, and with "
-            f"{len(table):,} rows and {len(columns):,} columns is not a square matrix"
-        )
-    if len(columns) > len(table):
+    name = table.attrs["name"]
+    names = columns = [column for column in table.columns if table[column].notna().any()]
+    is_matrix = len(columns) == len(table)
+    if len(columns) > len(table) or column_named(table, SPECIES_COLUMNS):
         label, names = species_of(table)
-        columns.remove(label)
-        heads = NameIndex(columns, f"the header of {name}")
-        columns = [columns[row] for row in heads.find_all(names)[0]]
-    else:
-        names = columns
+        heads = NameIndex([column for column in columns if column != label], f"the header of {name}")
+        if is_matrix := any(heads.find(each) is not None for each in names):
+            columns = [heads.names[row] for row in heads.find_all(names)[0]]
+    if not is_matrix:
+        raise InputError(
+            f"{name} is not a Newick tree, has no taxonomy columns such as family and genus, and is not a square "
+            "matrix with the same species along its top and its side"
+        )
 
     def correlation(rows: Sequence[int]) -> Floats:
         matrix = np.column_stack([side_numbers(table, columns[row])[list(rows)] for row in rows])

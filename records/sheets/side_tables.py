@@ -1,7 +1,7 @@
 """Tables that hold no observations, such as counts, traits and observation sheets, as people save them."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -78,13 +78,23 @@ def read_side_table(table: Table, expected: Collection[str] = ()) -> pd.DataFram
     return frame
 
 
+def column_named(frame: pd.DataFrame, spellings: Iterable[str]) -> str | None:
+    """The column with the first of these plain names that is there."""
+    columns = {plain(str(column)): str(column) for column in reversed(frame.columns)}
+    return next((columns[each] for each in spellings if each in columns), None)
+
+
+def row_fault(frame: pd.DataFrame, row: int, problem: str, column: str | None = None) -> InputError:
+    place = f"{frame.attrs.get('name', 'the table')}, row {row + 1} below the header"
+    return InputError(f"{place}, column {column}: {problem}" if column else f"{place}: {problem}")
+
+
 def side_numbers(frame: pd.DataFrame, column: str) -> NDArray[np.float64]:
     """A column of such a frame as numbers, with either decimal mark, and NaN where it is empty or NA."""
     faults = Faults()
     numbers = parse_numbers(column, as_array(pa.array(frame[column], pa.string())), False, faults)
     if faults:
         row = int(faults[0].rows[0])
-        place = f"{frame.attrs.get('name', 'the table')}, row {row + 1} below the header, column {column}"
-        raise InputError(f"{place}: {faults[0].describe(row)}")
+        raise row_fault(frame, row, faults[0].describe(row), column)
     values: NDArray[np.float64] = numbers.to_numpy(zero_copy_only=False)
     return values

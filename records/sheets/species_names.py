@@ -9,7 +9,8 @@ from collections.abc import Sequence
 import pandas as pd
 
 from herdstream.records.errors import InputError
-from herdstream.records.reading.columns import plain
+from herdstream.records.sheets.side_tables import column_named, row_fault
+from herdstream.records.wording import some
 
 SPECIES_COLUMNS = (
     *("species", "scientificname", "scientific", "speciesname", "binomial", "latinname", "taxon"),
@@ -75,7 +76,9 @@ class NameIndex:
                 )
                 for name in absent[:NAMES_LISTED]
             ]
-            raise InputError(f"{self.source} lacks {len(absent)} of the species: {some(hints, len(absent))}")
+            raise InputError(
+                f"{self.source} lacks {len(absent)} of the species: {some(hints, NAMES_LISTED, of=len(absent))}"
+            )
         loose = [
             f"{name} as {self.names[row]}"
             for name, row in zip(names, rows, strict=True)
@@ -84,22 +87,11 @@ class NameIndex:
         return rows, [f"In {self.source}, these were found under other names: {some(loose)}."] * bool(loose)
 
 
-def some(names: Sequence[str], count: int | None = None) -> str:
-    more = (count or len(names)) - NAMES_LISTED
-    return ", ".join(names[:NAMES_LISTED]) + f" and {more:,} more" * (more > 0)
-
-
-def column_named(table: pd.DataFrame, spellings: Sequence[str]) -> str | None:
-    """The column with the first of these plain names that is there."""
-    columns = {plain(str(column)): str(column) for column in reversed(table.columns)}
-    return next((columns[each] for each in spellings if each in columns), None)
-
-
 def species_of(table: pd.DataFrame) -> tuple[str, list[str]]:
     """The column of a side table that names the species, which is else its first, and the names."""
     column = column_named(table, SPECIES_COLUMNS) or str(table.columns[0])
     for row in table.index[table[column].isna()]:
-        raise InputError(f"{table.attrs['name']}, row {row + 1} below the header: {column} is empty")
+        raise row_fault(table, row, f"{column} is empty")
     names = table[column].tolist()
     if (genus := column_named(table, ["genus"])) and genus != column:
         # Taxonomies often give the second half of the name alone.

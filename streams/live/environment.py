@@ -12,6 +12,7 @@ from herdstream.models.environment.online import HISTORY, LARGEST_VALUE, Estimat
 from herdstream.models.environment.variables import AnimalHours, Wearer
 from herdstream.models.stored_arrays import take, take_names
 from herdstream.records.storage.registry import Version
+from herdstream.records.wording import counted
 from herdstream.streams.engine.hours import ClosedHour
 from herdstream.streams.engine.output import Output
 
@@ -177,7 +178,7 @@ def _note(readings: int, has_newcomers: bool, was_trained_on: bool) -> str:
     clauses = {
         "published model": True,
         "fitted to this hour, so closer than it will be on new ones": was_trained_on,
-        f"corrected by {readings:,} later measurement{'s' * (readings != 1)}": readings > 0,
+        f"corrected by {counted(readings, 'later measurement')}": readings > 0,
         "still learning the norms of new animals": has_newcomers,
     }
     return "; ".join(clause for clause, holds in clauses.items() if holds)

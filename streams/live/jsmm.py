@@ -18,6 +18,7 @@ from herdstream.models.jsmm.redistribution import Kernel
 from herdstream.models.kernel import Floats, Ints
 from herdstream.models.steps.paths import STATE_COLUMNS, StepRule, Tracks, cut_steps
 from herdstream.models.stored_arrays import take
+from herdstream.models.units import duration_text
 from herdstream.records import arrays
 from herdstream.records.errors import InputError
 from herdstream.records.habitat.layers import as_json
@@ -174,8 +175,7 @@ class JointFollower:
     def _area(self, animal_id: str, place: Floats, reach: Floats, share: float) -> list[dict[str, Any]]:
         if (area := self._outline(place, reach)).is_empty:
             return []
-        hours, minutes = divmod(self.recipe.rule.every_us / 60e6, 60)
-        later = " ".join([f"{hours:g} h"] * bool(hours) + [f"{minutes:.3g} min"] * bool(minutes))
+        later = duration_text(self.recipe.rule.every_us)
         properties = {
             "animal_id": animal_id,
             "label": f"{animal_id}: a {share:.0%} chance of being in this area {later} after its last fix",

@@ -1,13 +1,14 @@
 """The registry's versions as people see them."""
 
-from datetime import UTC, datetime
 from typing import Any
 
 from typing_extensions import TypedDict
 
+from herdstream.models.units import SECOND_US
 from herdstream.records.model_kinds import KINDS
 from herdstream.records.storage.registry import Damaged, Registry
 from herdstream.records.storage.store import Store
+from herdstream.records.wording import iso_time
 from herdstream.streams.live.loading import shared_model
 from herdstream.streams.live.staleness import stored_health
 
@@ -53,7 +54,7 @@ def list_versions(store: Store) -> list[ListedVersion]:
                     version=version,
                     kind=kind,
                     active=version == active,
-                    published=f"{datetime.fromtimestamp(at_s, UTC):%Y-%m-%dT%H:%M:%SZ}" if at_s else None,
+                    published=iso_time(at_s * SECOND_US) if at_s else None,
                     fitted=description.get("fitted"),
                     first_time=description.get("first_time"),
                     last_time=description.get("last_time"),

@@ -73,7 +73,7 @@ def test_a_raster_polygons_and_degrees_give_one_landscape(tmp_path):
     )
     named = {"habitat": raster, "classes": {"1": "Forest", "2": "open"}}
     lands = [
-        read_landscape(CaptureSettings("unread", **each), None)
+        read_landscape(CaptureSettings(effort="unread", **each), None)
         for each in (
             named | {"traps": planar},
             named | {"traps": degrees},
@@ -85,12 +85,14 @@ def test_a_raster_polygons_and_degrees_give_one_landscape(tmp_path):
     for land in lands:
         assert land.mesh.trap_areas_m2[0].sum(axis=1) == pytest.approx(wooded, abs=70)
     with pytest.raises(InputError, match="row 1 below the header: trap 1 lies outside woods"):
-        read_landscape(CaptureSettings("unread", traps=planar.assign(x=x + 9000), **named), None)
+        read_landscape(CaptureSettings(effort="unread", traps=planar.assign(x=x + 9000), **named), None)
 
 
 def test_tables_as_people_save_them(tmp_path):
     study = small_study()
-    landscape = read_landscape(CaptureSettings("unread", study["nodes"], study["triangles"]), None)
+    landscape = read_landscape(
+        CaptureSettings(effort="unread", nodes=study["nodes"], triangles=study["triangles"]), None
+    )
     (tmp_path / "moths.csv").write_text(
         "Moths 2024;;;\nSpecies;Mark;Date;Trap ID\nNoctua pronuba;1;15.06.2024;b\n;;;\n"
         "noctua_pronuba;1;13.06.2024;A\nApamea;1;13.06.2024;A\n"
@@ -115,6 +117,7 @@ def test_tables_as_people_save_them(tmp_path):
         ("tables", "day", [1, 2.5, 1], "day 2.5 is no whole day"),
         ("tables", "day", [1, 5000, 1], "over 1,000 days"),
         ("tables", "individual", [1, 2, 3], "no individual was caught twice"),
+        ("tables", "individual", [1, 1, "#N/A"], "individual #N/A stands for no value"),
         ("tables", "individual", [1, 1, None], "row 3 below the header: individual is empty"),
         ("effort", "day", ["2024-06-01", "2024-06-03"], "one has dates and the other numbers"),
         ("effort", "effort", [1, 0.5], "must be 1 or 0"),
@@ -138,7 +141,7 @@ def test_faulty_tables_are_refused_by_row(tmp_path, table, column, values, messa
         ({"effort": None}, "need --effort"),
         ({"triangles": None}, "need a mesh"),
         ({"trap_radius": 10}, "--trap-radius is for building a mesh"),
-        ({"scheme": "fast"}, "accurate or paper"),
+        ({"scheme": "fast"}, "one of accurate, paper"),
         ({"every": "4h"}, "--every is for tracks"),
         ({"baseline": "heath"}, "There are: forest, open"),
         ({"table_detail": float("nan")}, "--table-detail must be from"),

@@ -2,6 +2,7 @@
 
 import json
 import re
+from datetime import date
 
 import numpy as np
 import pandas as pd
@@ -15,8 +16,9 @@ from herdstream.cli.main import app
 from herdstream.models.jsmm.likelihood import Likelihood
 from herdstream.models.steps.paths import Tracks
 from herdstream.models.units import HOUR_US, MINUTE_US
-from herdstream.offline.jsmm import converging, job, track_checks
+from herdstream.offline.jsmm import converging, track_checks
 from herdstream.offline.jsmm.habitats import read_cells, read_map
+from herdstream.offline.jsmm.settings import TrackSettings
 from herdstream.offline.jsmm.timing import common_step
 from herdstream.offline.jsmm.tracks import of_cell_tracks
 from herdstream.records.habitat.plane import LON_LAT, Plane, reproject
@@ -113,11 +115,36 @@ def test_a_likelihood_of_ones_own_resumes_to_the_same_numbers(tmp_path, monkeypa
     assert not list((tmp_path / "runs").iterdir())
 
 
-def test_a_run_that_has_not_converged_says_so_and_is_not_published(tmp_path, caplog):
-    with pytest.raises(InputError, match="not published"):
-        herdstream.fit_jsmm(likelihood=own_likelihood(), data=tmp_path, max_sweeps=25, publish=True)
+def test_a_run_that_has_not_converged_says_so(tmp_path, caplog):
+    herdstream.fit_jsmm(likelihood=own_likelihood(), data=tmp_path, max_sweeps=25)
     assert "did NOT converge" in caplog.text
     assert Registry(Store(tmp_path)).describe("jsmm-1")["converged"] is False
+
+
+CELLS = pd.DataFrame({"cell": [1, 2, 3], "x": [0, 1, 2], "y": 0, "habitat": "open"})
+UNTIMED = pd.DataFrame({"species": "a", "track": 1, "cell": [1, 2, 3]})
+HOURLY = UNTIMED.assign(time=pd.date_range("2024-05-01", periods=3, freq="h"))
+CAPTURES = pd.DataFrame({"species": "a", "individual": 1, "day": [1, 2], "trap": "A"})
+
+
+@pytest.mark.parametrize(
+    ("table", "options", "cause"),
+    [
+        (UNTIMED, {"cells": CELLS, "publish": True}, "--publish: its tracks have no times"),
+        (UNTIMED, {"cells": CELLS.assign(habitat=["open", "NA", "open"])}, "row 2 .*NA stands for no value"),
+        (
+            HOURLY.assign(time=45425.25 + np.arange(3) / 24),
+            {"cells": CELLS, "every": "1m"},
+            "about every 1 h",
+        ),
+        (CAPTURES, {}, "captures need --effort"),
+        (HOURLY, {"cells": CELLS, "every": "10m"}, "about every 1 h. No two of an animal are 10 min apart"),
+    ],
+)
+def test_a_first_attempt_is_put_right_before_any_sampling(tmp_path, table, options, cause):
+    with pytest.raises(InputError, match=cause):
+        herdstream.fit_jsmm(table, tmp_path, **options)
+    assert not list(tmp_path.glob("models/*"))
 
 
 @pytest.mark.parametrize(
@@ -301,9 +328,14 @@ def test_the_gate_keeps_out_a_model_that_ignores_habitat(reserve):
     assert Registry(Store(folder / "data")).active()["jsmm"] == fit["version"]
 
 
-def test_a_scheduled_refit_names_an_unknown_key(tmp_path):
-    with pytest.raises(InputError, match=r"refit\.jsmm\.chain:"):
-        job.refit(tmp_path, Site(), {"chain": 2}, False)
+def test_a_schedule_takes_tomls_dates_and_paths_beside_the_site_file(tmp_path):
+    keys = {"start": date(2024, 5, 1), "traits": "traits.csv", "classes": {"1": "open"}, "habitat": "a.tif"}
+    settings = TrackSettings.of_site("jsmm", keys, Site(folder=tmp_path))
+    assert settings.given() == keys | {
+        "start": "2024-05-01",
+        "traits": tmp_path / "traits.csv",
+        "habitat": tmp_path / "a.tif",
+    }
 
 
 def test_the_manuals_example(tmp_path, monkeypatch):

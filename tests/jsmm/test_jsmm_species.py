@@ -101,7 +101,7 @@ No;Scientific name;Common name;Family;Diet;Body mass (kg);Horned
 
 
 def test_a_table_of_traits_as_a_spreadsheet_saves_it(tmp_path):
-    found = assemble(SPECIES, Settings(written(tmp_path, TRAITS)))
+    found = assemble(SPECIES, Settings(traits=written(tmp_path, TRAITS)))
     assert found.design.names == ["Diet=Grazer", "Diet=mixed", "ln Body mass (kg)", "Horned"]
     mass = np.log([640, 320, 80])
     assert found.hierarchy.traits[:, 2] == pytest.approx((mass - mass.mean()) / mass.std())
@@ -111,7 +111,13 @@ def test_a_table_of_traits_as_a_spreadsheet_saves_it(tmp_path):
 
 
 def test_traits_can_be_chosen_and_left_as_they_are(tmp_path):
-    settings = Settings(written(tmp_path, TRAITS), "none", ("body mass kg",), (), raw_traits=True)
+    settings = Settings(
+        traits=written(tmp_path, TRAITS),
+        phylogeny="none",
+        use_traits=("body mass kg",),
+        log_traits=(),
+        raw_traits=True,
+    )
     hierarchy = assemble(SPECIES, settings).hierarchy
     assert hierarchy.traits.tolist() == [[1, 640], [1, 320], [1, 80]] and hierarchy.correlation is None
 
@@ -128,4 +134,21 @@ def test_traits_can_be_chosen_and_left_as_they_are(tmp_path):
 )
 def test_faulty_traits_are_named(tmp_path, old, new, message):
     with pytest.raises(InputError, match=message):
-        assemble(SPECIES, Settings(written(tmp_path, TRAITS.replace(old, new))))
+        assemble(SPECIES, Settings(traits=written(tmp_path, TRAITS.replace(old, new))))
+
+
+def test_a_unit_in_every_cell_of_a_trait_is_no_class():
+    traits = pd.DataFrame({"species": list("abc"), "mass": ["10 g", "10 g", "1000 g"]})
+    assert assemble(list("abc"), Settings(traits=traits)).values[:, 0] == pytest.approx(
+        np.log([10, 10, 1000])
+    )
+    with pytest.raises(InputError, match="row 3 below the header, column mass"):
+        assemble(list("abc"), Settings(traits=traits.replace("1000 g", "1 kg")))
+
+
+@pytest.mark.parametrize(
+    "text", ["species,a,b,\na,1,0.3,\nb,0.3,1,\n", "species,a,note,b\nb,0.3,x,1\na,1,y,0.3\n"]
+)
+def test_a_matrix_may_have_other_columns(tmp_path, text):
+    found = assemble(["a", "b"], Settings(phylogeny=written(tmp_path, text)))
+    assert found.hierarchy.correlation == pytest.approx(np.array([[1, 0.3], [0.3, 1]]))

@@ -42,6 +42,8 @@ def read(tmp_path, text, month="06"):
         "ditto,ditto,11:58 pm,12:05 am,lying,yes\n6/6/2024,17,12:10 am,12:12 am,walking,\n",
         "date,animal,time,activity\n05-Jun-24,Daisy,23:50,grazing\n,,23:58,lying ruminating\n,,00:05,out of sight\n"
         "6 June 2024,17,00:10,walking\n,,00:12,resting\n",
+        "animal,date,start,end,activity\nDaisy,45448,23:50,23:58,grazing\n"
+        "Daisy,45448,23:58,0:05,lying ruminating\n17,45449,0:10,0:12,walking\n",
         "id,date,start,duration (min),activity\nDaisy,2024-06-05 00:00:00,23:50:00,8,grazing\n"
         "Daisy,2024-06-05 00:00:00,23:58:00,7.0,lying ruminating\n17,2024-06-06 00:00:00,00:10:00,2,walking\n",
     ],

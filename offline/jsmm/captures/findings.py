@@ -16,16 +16,18 @@ from herdstream.offline.jsmm.captures import plots
 from herdstream.offline.jsmm.captures.landscape import Landscape
 from herdstream.offline.jsmm.checks import add_checks
 from herdstream.offline.jsmm.study import Findings, Fit
+from herdstream.records.wording import some
 from herdstream.streams.progress import OnProgress
 
 log = logging.getLogger(__name__)
 
-NO_STREAM = "a model of captures has no fixes to follow, so the stream cannot use it"
 DRAWS, COPIES = 24, 10
 # Of the table's error in one species' log-likelihood. Its estimates can be off by this many standard deviations.
 MOST_ERROR = 0.5
 # An error past this says that the draw is impossible, and its size no longer matters.
 GROSS_ERROR = 5.0
+# Above this the likelihood hardly changes.
+FLAT_LOGIT_Q = 3.0
 
 
 def add_findings(
@@ -40,14 +42,25 @@ def add_findings(
         on_progress("Checking against the exact likelihood", len(errors) / len(draws))
 
     found, catchments_m2 = legs.where(legs.recaptured), mesh.catchments_m2
+    sizes = dict.fromkeys(f"{each:,.0f}" for each in (catchments_m2.min(), catchments_m2.max()))
     report.section("The traps and the landscape")
     report.text(
         f"{len(legs.day) - len(found.day):,} marked animals gave {len(found.day):,} recaptures in "
         f"{len(catchments_m2):,} traps over {len(table.model.effort):,} days. The mesh has "
         f"{len(mesh.nodes_m):,} nodes. The capture probability is that of an animal in a trap's catchment, of "
-        f"{catchments_m2.min():,.0f} to "
-        f"{catchments_m2.max():,.0f} m², so it does not compare between studies with other catchments."
+        f"{' to '.join(sizes)} m², so it does not compare between studies with other catchments."
     )
+    if certain := [
+        name
+        for name, q in zip(fit.species, np.median(draws[..., 3], axis=0), strict=True)
+        if q > FLAT_LOGIT_Q
+    ]:
+        note = (
+            f"For {some(certain)}, traps catch nearly all in their catchments, and the prior decides logit_q. "
+            "The catchments may be too small (--trap-radius), or the animals return more than diffusion allows."
+        )
+        log.warning("%s", note)
+        report.text(note)
     report.figure(
         "map",
         partial(plots.study_area, landscape=landscape, found=found),
@@ -67,7 +80,7 @@ def add_findings(
         size_in=(9, 3.2),
     )
     error = _add_table_error(report, fit, np.array(errors))
-    summary = {"checks": checks, "table_error": error, "mesh_nodes": len(mesh.nodes_m), "refusal": NO_STREAM}
+    summary = {"checks": checks, "table_error": error, "mesh_nodes": len(mesh.nodes_m)}
     return Findings(summary | ({"converged": False} if error["largest"] > MOST_ERROR else {}))
 
 

@@ -7,13 +7,12 @@ import pandas as pd
 
 from herdstream.models.diffusion.trapping import Legs
 from herdstream.models.kernel import Bools, Ints
-from herdstream.models.units import DAY_US
+from herdstream.models.units import DAY_US, END_US
 from herdstream.offline.jsmm.captures.landscape import Landscape
-from herdstream.offline.jsmm.captures.sheets import TRAP, Sheet
-from herdstream.offline.jsmm.habitats import id_keys
-from herdstream.offline.jsmm.tracks import species_codes, times_us
+from herdstream.offline.jsmm.tracks import TRAP, species_codes
 from herdstream.records.errors import InputError
 from herdstream.records.reading.options import ReadOptions
+from herdstream.records.sheets.sheet import Sheet, id_keys
 from herdstream.records.sheets.side_tables import Table
 from herdstream.records.sheets.species_names import SPECIES_COLUMNS, species_of
 
@@ -56,7 +55,9 @@ def read_histories(captures: Table, effort: Table, landscape: Landscape, options
     named = species_of(caught.table)[1] if "species" in caught.columns else [options.species] * len(day)
     species, names = species_codes(pd.Series(named))
     # Marks often start from 1 again with each species.
-    rows = pd.DataFrame({"species": species, "mark": id_keys(caught.text("individual")), "day": day - first})
+    rows = pd.DataFrame(
+        {"species": species, "mark": id_keys(caught.labels("individual")), "day": day - first}
+    )
     caught.refuse(rows.duplicated(), "individual", "is caught twice on one day")
     animals = rows.groupby(["species", "mark"])
     is_recapture = (rows["day"] > animals["day"].transform("min")).to_numpy()
@@ -84,4 +85,6 @@ def _days(sheet: Sheet, options: ReadOptions) -> tuple[Ints, bool]:
         sheet.refuse(days % 1, "day", "is no whole day")
         return days.astype(np.int64), False
     as_written = ReadOptions(timezone="UTC", time_format=options.time_format)
-    return times_us(sheet.table, sheet.columns["day"], as_written) // DAY_US, True
+    times_us = sheet.times_us("day", as_written)
+    sheet.refuse(times_us == END_US, "day", "is empty")
+    return times_us // DAY_US, True

@@ -1,66 +1,54 @@
 """From captures, effort and a landscape to a joint fit."""
 
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
 from herdstream.models.jsmm.likelihood import Likelihood
 from herdstream.models.kernel import Floats
-from herdstream.offline.jobs.finish import Result, check_out
+from herdstream.offline.jobs.finish import Result
 from herdstream.offline.jobs.inputs import Provenance, Source
 from herdstream.offline.jsmm.assemblage import assemble
 from herdstream.offline.jsmm.captures.settings import CaptureSettings
 from herdstream.offline.jsmm.fitting import RUNS_FOLDER, fit_study
-from herdstream.offline.jsmm.settings import Settings, given
-from herdstream.offline.jsmm.study import Study
-from herdstream.records.errors import InputError
+from herdstream.offline.jsmm.study import Delivery, Study
 from herdstream.records.extras import needs_extra
 from herdstream.records.reading.options import ReadOptions
 from herdstream.records.sheets.side_tables import Table
 from herdstream.records.storage.store import Store
-from herdstream.streams.progress import OnProgress, no_progress
 
 with needs_extra("bayes"):
     from herdstream.models.diffusion.lattice import Lattice, rough_theta
     from herdstream.models.diffusion.likelihood import SCHEMES
-    from herdstream.offline.jsmm.captures.findings import NO_STREAM, add_findings
+    from herdstream.offline.jsmm.captures.findings import add_findings
     from herdstream.offline.jsmm.captures.histories import read_histories
     from herdstream.offline.jsmm.captures.landscape import read_landscape
     from herdstream.offline.jsmm.captures.tabulating import fingerprint, tabulate
 
 MORTALITY, DIFFUSION, CAPTURE = "log_mortality_per_day", "log_D_m2_per_day", "logit_q"
 NOTABLE_ADDED_FLOW = 0.05
+NO_STREAM = "a model of captures has no fixes to follow, so the stream cannot use it"
 
 
 def fit_captures(
-    captures: Table,
-    own: CaptureSettings,
-    settings: Settings,
-    options: ReadOptions,
-    *,
-    data: Path | str,
-    out: Path | str | None = None,
-    publish: bool = False,
-    on_progress: OnProgress = no_progress,
+    captures: Table, settings: CaptureSettings, options: ReadOptions, delivery: Delivery
 ) -> Result:
-    if publish:
-        raise InputError(f"--publish: {NO_STREAM}. Leave it out: the fit is saved and reported all the same")
-    check_out(out)
-    landscape = read_landscape(own, options.crs)
-    names, legs, effort = read_histories(captures, own.effort, landscape, options)
+    delivery.check(NO_STREAM)
+    on_progress = delivery.on_progress
+    landscape = read_landscape(settings, options.crs)
+    names, legs, effort = read_histories(captures, settings.effort, landscape, options)
     # A fault in the traits is better found before the table is made.
     assemble(names, settings)
     mesh, (first, second) = landscape.mesh, landscape.habitats
-    model = SCHEMES[own.scheme or "accurate"](mesh, effort)
+    model = SCHEMES[settings.scheme or "accurate"](mesh, effort)
     notes = list(landscape.notes)
-    if own.scheme != "paper" and mesh.added_flow > NOTABLE_ADDED_FLOW:
+    if settings.scheme != "paper" and mesh.added_flow > NOTABLE_ADDED_FLOW:
         notes.append(
             f"The mesh has so many obtuse triangles that diffusion on it is {mesh.added_flow:.0%} too fast, and "
             "D comes out too low. Use a Delaunay mesh, or have one built with --traps."
         )
-    lattice = Lattice.of(model, legs, own.table_detail or 1.0)
-    table = tabulate(model, legs, lattice, Store(data).root / RUNS_FOLDER, on_progress)
+    lattice = Lattice.of(model, legs, settings.table_detail or 1.0)
+    table = tabulate(model, legs, lattice, Store(delivery.data).root / RUNS_FOLDER, on_progress)
 
     labels = {f"log_k_{second}": f"log preference for {second} over {first}"} if mesh.has_two_habitats else {}
     labels |= {
@@ -87,8 +75,13 @@ def fit_captures(
         labels,
         partial(add_findings, table=table, landscape=landscape, on_progress=on_progress),
         notes,
+        "D is diffusion: on open ground the mean squared displacement is 4 D a day. q is the chance that an open "
+        "trap catches an animal in its catchment."
+        + f" k is the density in {second} over that in {first}, at their edge."
+        * mesh.has_two_habitats,
+        NO_STREAM,
     )
     reading = {name: value for name in ("crs", "time_format", "species") if (value := getattr(options, name))}
-    sources = [Source.of(captures), Source.of(own.effort), *landscape.sources]
-    provenance = Provenance(sources, given(own) | reading, settings.seed, False)
-    return fit_study(study, settings, provenance, data=data, out=out, on_progress=on_progress)
+    sources = [Source.of(captures), Source.of(settings.effort), *landscape.sources]
+    provenance = Provenance(sources, reading, settings.seed, False)
+    return fit_study(study, settings, provenance, delivery)

@@ -13,12 +13,13 @@ from herdstream.models.diffusion.meshing import Cover, TooManyNodes, build_mesh
 from herdstream.models.kernel import Bools, Floats
 from herdstream.offline.jobs.inputs import Source
 from herdstream.offline.jsmm.captures.settings import DEFAULT_RADIUS_M, CaptureSettings
-from herdstream.offline.jsmm.captures.sheets import TRAP, Sheet
-from herdstream.offline.jsmm.habitats import CELL_COLUMNS, MOST_HABITATS, class_code, habitat_name, id_keys
+from herdstream.offline.jsmm.habitats import CELL_COLUMNS, MOST_HABITATS, class_code, habitat_name
+from herdstream.offline.jsmm.tracks import TRAP
 from herdstream.records.errors import InputError
-from herdstream.records.habitat import lines
+from herdstream.records.habitat import features, lines
 from herdstream.records.habitat.plane import LON_LAT, Plane, check_comparable, reproject
-from herdstream.records.sheets.species_names import some
+from herdstream.records.sheets.sheet import Sheet, id_keys
+from herdstream.records.wording import some
 
 MOST_NODES = 60_000
 XY = {"x": ("x", "xm", "easting"), "y": ("y", "ym", "northing")}
@@ -49,7 +50,7 @@ def _two_habitats(
     if first not in names:
         raise InputError(f"--baseline: there is no habitat {baseline!r}. There are: {some(names)}")
     others = [name for name in names if name != first]
-    note = f"The model has two habitats, so {some(others)} count as one, against {first}."
+    note = f"The model has two habitats: {first}, and all the rest ({some(others)}) as one named other."
     return (first, others[0] if len(others) == 1 else "other"), [note] * (len(others) > 1)
 
 
@@ -67,13 +68,13 @@ def _read_mesh(own: CaptureSettings) -> Landscape:
     )
     faces.refuse(pd.DataFrame(np.sort(triangles)).duplicated(), "node1", "starts a triangle that came before")
 
-    owners = id_keys(nodes.table[nodes.columns["trap"]])
+    owners = id_keys(nodes["trap"])
     traps, trap_ids = pd.factorize(owners.mask(owners.isin(["0", "na"])))
     is_used = np.bincount(triangles.ravel(), minlength=len(ids)) > 0
     nodes.refuse(~is_used & (traps >= 0), "node", f"belongs to a trap, and to no triangle of {faces.name}")
     if not len(trap_ids):
         raise InputError(f"{nodes.name}: no node belongs to a trap")
-    kinds = pd.Series(faces.text("habitat") if "habitat" in faces.columns else ["any"] * len(triangles))
+    kinds = pd.Series(faces.labels("habitat") if "habitat" in faces.columns else ["any"] * len(triangles))
     kinds = kinds.map({each: habitat_name(each) for each in kinds.unique()})
     habitats, notes = _two_habitats(
         sorted(set(kinds)), list(kinds.iloc[np.nonzero(traps[triangles] >= 0)[0]]), own.baseline
@@ -126,7 +127,7 @@ def _read_patches(own: CaptureSettings, plane: Plane) -> _Map:
     if patches.is_empty:
         raise InputError(f"{own.habitat} holds no polygons")
     shapely.prepare(patches)
-    path = lines.file_and_layer(own.habitat)[0]
+    path = features.file_and_layer(own.habitat)[0]
     return _Map(
         lambda xy: ~shapely.intersects_xy(patches, xy[..., 0], xy[..., 1]), ("patch", "matrix"), [path], []
     )
@@ -168,7 +169,7 @@ def _build(own: CaptureSettings, crs: str | None) -> Landscape:
     ids, radius_m = traps.ids("trap"), own.trap_radius or DEFAULT_RADIUS_M
     if own.habitat is None:
         land = _Map(lambda xy: np.zeros(xy.shape[:-1], bool), ("any", "other"), [], [])
-    elif lines.file_and_layer(own.habitat)[0].suffix.lower() in lines.SUFFIXES:
+    elif features.file_and_layer(own.habitat)[0].suffix.lower() in features.SUFFIXES:
         land = _read_patches(own, plane)
     else:
         land = _read_raster(own, plane, traps, traps_m)

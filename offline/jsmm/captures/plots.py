@@ -75,6 +75,8 @@ def recaptures(figure: "Figure", mesh: Mesh, found: Legs, replicates: Sequence[L
     for axes in (by_distance, by_delay, by_species):
         axes.set_yscale("symlog", linthresh=2)
         axes.set_ylim(bottom=-0.2)
+        axes.yaxis.set_major_formatter("{x:,.0f}")
+    by_species.xaxis.set_major_formatter("{x:,.0f}")
 
 
 def _counts(axes: "Axes", values: Sequence[Floats], edges: Floats) -> None:

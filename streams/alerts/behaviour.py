@@ -59,17 +59,16 @@ class BehaviourRule(Rule):
         ends, group_of, time_us = tuple(hours.tolist()), scene.cast.group_of[animal], hour * HOUR_US
         wrong, fine = np.zeros((2, len(rows)), bool)
         which, span_h, found = np.zeros(len(rows), np.int64), np.zeros(len(rows), np.int64), {}
-        for number, group in enumerate(scene.cast.groups):
-            if self.applies(group, scene.roster) and (own := group_of == number).any():
-                found[number] = findings = scene.shared(self.findings, number, ends)
-                if findings:
-                    cells = np.searchsorted(group.animals, animal[own]), column[own]
-                    wrongs, lingers, known = np.array(
-                        [[each[cells] for each in one[:3]] for one in findings]
-                    ).swapaxes(0, 1)
-                    wrong[own], which[own] = wrongs.any(axis=0), wrongs.argmax(axis=0)
-                    fine[own] = known.any(axis=0) & ~(wrongs | lingers).any(axis=0)
-                    span_h[own] = np.array([each.span_h for each in findings])[which[own]]
+        for number, group, own in self.groups_among(scene, animal):
+            found[number] = findings = scene.shared(self.findings, number, ends)
+            if findings:
+                cells = np.searchsorted(group.animals, animal[own]), column[own]
+                wrongs, lingers, known = np.array(
+                    [[each[cells] for each in one[:3]] for one in findings]
+                ).swapaxes(0, 1)
+                wrong[own], which[own] = wrongs.any(axis=0), wrongs.argmax(axis=0)
+                fine[own] = known.any(axis=0) & ~(wrongs | lingers).any(axis=0)
+                span_h[own] = np.array([each.span_h for each in findings])[which[own]]
 
         def tell(at: int) -> Story:
             finding, animals = found[group_of[at]][which[at]], scene.cast.groups[group_of[at]].animals

@@ -104,15 +104,12 @@ class DistanceRule(Rule):
         )
         animal, time_us = recent.subject(looks), recent.time_us(looks)
         past_m = np.full(len(looks), np.nan)
-        for number, group in enumerate(cast.groups):
-            if self.applies(group, scene.roster) and (own := cast.group_of[animal] == number).any():
-                past_m[own] = self.measure(scene, group.limits, looks[own])[1]
+        for _, group, own in self.groups_among(scene, animal):
+            past_m[own] = self.measure(scene, group.limits, looks[own])[1]
         if not (past_m > 0).any() and self.name not in scene.open_rules:
             return None
-        margin_m, dwell_us = (
-            cast.limit("fence_margin_m")[animal],
-            cast.limit("fence_dwell_min")[animal] * MINUTE_US,
-        )
+        margin_m = cast.limit("fence_margin_m")[animal]
+        dwell_us = cast.limit("fence_dwell_min")[animal] * MINUTE_US
         interval_us = recent.intervals_us(looks)
         fixes = np.where(
             interval_us < 20 * MINUTE_US, 3, np.where(self.hasty & (interval_us > 50 * MINUTE_US), 1, 2)

@@ -1,7 +1,7 @@
 """What a rule is. It keeps no state: it judges new rows of one feed by what came before them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import ClassVar, Literal, NamedTuple
 
 import numpy as np
@@ -67,6 +67,12 @@ class Rule(ABC):
     def applies(self, group: Group, roster: Roster) -> bool:
         """Whether there is anything to watch for in these animals."""
         return True
+
+    def groups_among(self, scene: Scene, animal: Ints) -> Iterator[tuple[int, Group, Bools]]:
+        """Each group that the rule applies to, with its number and which of some looks are at its animals."""
+        for number, group in enumerate(scene.cast.groups):
+            if self.applies(group, scene.roster) and (own := scene.cast.group_of[animal] == number).any():
+                yield number, group, own
 
     def settled_us(self, until_us: int) -> int:
         """The newest row that can be judged when everything up to a time is known."""

@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from herdstream.models.kernel import Floats, Ints
+from herdstream.models.kernel import Bools, Floats, Ints
 from herdstream.models.positions.spells import earlier_gaps
 from herdstream.models.units import DAY_US, END_US, HOUR_US, MINUTE_US
+from herdstream.records.roster import Roster
 from herdstream.streams.alerts.feeds import HEARD, TRACK
 from herdstream.streams.alerts.scene import Scene
 
@@ -51,6 +52,14 @@ def _allowed_us(rows: Ints, first: Ints, time_us: Ints, interval_us: Ints, least
     return np.where(count >= MIN_GAPS, allowed_us, END_US // 2)
 
 
+def _stay(scene: Scene, animal: Ints, since_us: Ints | int, until_us: Ints | int) -> Bools:
+    """Whether the site keeps animals in the herd through a span. Nothing is expected from those that have left."""
+    if scene.roster == Roster():
+        return np.ones(len(animal), bool)
+    looks = zip(animal.tolist(), np.broadcast_to(since_us, len(animal)).tolist(), strict=True)
+    return np.array([scene.cast.leaves_us(scene.names[each], at_us) for each, at_us in looks]) > until_us
+
+
 def long_gaps(scene: Scene) -> Gaps:
     """Those that have lasted half of what is allowed."""
     heard, track, (after_us, until_us) = scene[HEARD], scene[TRACK], scene.clock_span_us
@@ -70,15 +79,18 @@ def long_gaps(scene: Scene) -> Gaps:
         allowed_us = np.maximum(allowed_us, (interval_us >= SLOW_COLLAR_US) * UPLOAD_US)
     allowed_us = np.where(np.isnan(set_h[animal]), allowed_us, set_h[animal] * HOUR_US).astype(np.int64)
     long = np.minimum(end_us[rows], until_us) - time_us[rows] >= allowed_us // 2
+    long[long] = _stay(scene, animal[long], time_us[rows[long]], (time_us[rows] + allowed_us)[long])
     return Gaps(animal[long], time_us[rows[long]], end_us[rows[long]], allowed_us[long])
 
 
-def collars_heard(scene: Scene, after_us: Ints | int, until_us: Ints | int) -> Floats:
+def _are_heard(scene: Scene, after_us: Ints | int, until_us: Ints | int) -> Bools:
+    """As [animal, span]."""
     heard, animals = scene[HEARD], np.arange(len(scene.names))[:, None]
-    counts: Floats = np.sum(
-        heard.after(animals, until_us) > heard.after(animals, after_us), axis=0, dtype=float
-    )
-    return counts
+    return heard.after(animals, until_us) > heard.after(animals, after_us)
+
+
+def collars_heard(scene: Scene, after_us: Ints | int, until_us: Ints | int) -> Floats:
+    return np.asarray(_are_heard(scene, after_us, until_us).sum(axis=0, dtype=float))
 
 
 def _hushes(scene: Scene, due_us: Ints) -> tuple[list[Outage], list[Outage]]:
@@ -104,7 +116,8 @@ def _hushes(scene: Scene, due_us: Ints) -> tuple[list[Outage], list[Outage]]:
     for at in np.flatnonzero((is_outage | (first_due < end_due)) & (found_us < END_US // 2)).tolist():
         start_us, at_us = int(time_us[rows[at]]), int(found_us[at])
         heard_until_us = start_us + HEARD.cell_us - 1
-        collars = int(collars_heard(scene, start_us - (at_us - start_us), heard_until_us)[0])
+        lately = np.flatnonzero(_are_heard(scene, start_us - (at_us - start_us), heard_until_us))
+        collars = int(_stay(scene, lately, start_us, at_us).sum())
         if collars >= OUTAGE_COLLARS[0]:
             hushes.append(Outage(start_us, at_us, int(back_us[rows[at]]), collars, heard_until_us))
             outages += hushes[-1:] if is_outage[at] else []

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from herdstream.models.kernel import Floats, Ints
-from herdstream.models.units import HOUR_US, MINUTE_US, SECOND_US
+from herdstream.models.units import DAY_US, HOUR_US, MINUTE_US, SECOND_US
+from herdstream.records.wording import counted
 
 MAX_POINTS = 200
 
@@ -37,14 +38,10 @@ def _rounded(value: float) -> float:
 
 
 def duration(span_us: float) -> str:
-    for unit, unit_us, most in (
-        ("minute", MINUTE_US, 90),
-        ("hour", HOUR_US, 48),
-        ("day", 24 * HOUR_US, np.inf),
-    ):
-        if (count := max(round(span_us / unit_us), 1)) < most:
-            return f"{count} {unit}{'s' * (count != 1)}"
-    raise ValueError(span_us)
+    if (minutes := max(round(span_us / MINUTE_US), 1)) < 90:
+        return counted(minutes, "minute")
+    hours = round(span_us / HOUR_US)
+    return counted(hours, "hour") if hours < 48 else counted(round(span_us / DAY_US), "day")
 
 
 def distance(metres: float) -> str:

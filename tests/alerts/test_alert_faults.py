@@ -151,6 +151,23 @@ def test_an_animal_that_has_left_is_not_silent_and_its_alerts_close(roster):
     ]
 
 
+@pytest.mark.parametrize("leaving", [4, 10])
+@pytest.mark.parametrize(
+    "roster",
+    [
+        {"deployments": tuple(Deployment(f"c{each}", f"a{each}", None, int(at(30.5))) for each in range(10))},
+        {"animals": {f"a{each}": Animal(moves=((int(at(30.5)), "dry"),)) for each in range(10)}},
+    ],
+)
+def test_animals_that_the_site_has_moved_or_named_make_no_outage(roster, leaving):
+    herd = Herd(10, days=1.5)
+    herd.xy_m[:leaving, herd.during(30)] = np.nan
+    for resolver, rules in ((site(), ["outage"]), (site(roster=roster), [])):
+        live = Live(resolver)
+        live.follow(herd.tables(), np.arange(1, 36))
+        assert live.alerts.rule.tolist() == rules
+
+
 def test_rain_a_long_night_or_a_shed_for_the_whole_herd_alerts_on_nobody():
     herd = Herd(days=9)
     grazing = herd.noisy(25)

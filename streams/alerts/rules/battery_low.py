@@ -39,19 +39,15 @@ class BatteryLow(Rule):
 
     def judge(self, scene: Scene, feed: Feed, rows: Ints) -> Verdicts:
         ledger, looks = scene[BATTERY], scene.with_earlier(BATTERY, rows, 13, LOOK_BACK_US)
-        animal, time_us, (percent, volts) = (
-            ledger.subject(looks),
-            ledger.time_us(looks),
-            ledger.values[looks].T,
-        )
+        animal = ledger.subject(looks)
+        time_us = ledger.time_us(looks)
+        percent, volts = ledger.values[looks].T
         set_v, set_percent = (scene.cast.limit(key)[animal] for key in ("battery_v", "battery_percent"))
         cells = np.maximum(np.ceil(volts / 4.5), 1)
         low_v = np.where(np.isnan(set_v), cells * SAGGING_V, set_v)
         by_percent = ~np.isnan(percent) & (np.isnan(set_v) | np.isnan(volts))
-        level, limit = (
-            np.where(by_percent, percent, volts).astype(float),
-            np.where(by_percent, set_percent, low_v),
-        )
+        level = np.where(by_percent, percent, volts).astype(float)
+        limit = np.where(by_percent, set_percent, low_v)
         bad = level < limit
         wrong = lasted(animal, time_us, bad, 0, READINGS)
         if len(doubt := np.flatnonzero(wrong & ~by_percent & np.isnan(set_v) & (volts >= EMPTY_V * cells))):

@@ -50,8 +50,6 @@ class Drift(Rule):
                 limit[at],
             )
 
-        wrong, fine = (
-            lasted(0 * looks, time_us, bad, 0, 2),
-            lasted(0 * looks, time_us, drift < least / 2, HOUR_US, 2),
-        )
+        wrong = lasted(0 * looks, time_us, bad, 0, 2)
+        fine = lasted(0 * looks, time_us, drift < least / 2, HOUR_US, 2)
         return verdicts(0 * looks, time_us, np.isin(looks, rows), bad, wrong, fine, tell)

@@ -17,11 +17,9 @@ class ForbiddenZone(DistanceRule):
         return bool(group.limits.keep_out)
 
     def measure(self, scene: Scene, limits: Limits, rows: Ints) -> tuple[Floats, Floats, list[str], Ints]:
-        names, lon_lat, margin_m = (
-            list(limits.keep_out or ()),
-            positions(scene, rows),
-            limits.fence_margin_m or 0,
-        )
+        names = list(limits.keep_out or ())
+        lon_lat = positions(scene, rows)
+        margin_m = limits.fence_margin_m or 0
         zones = [place(scene, name) for name in names]
         depth_m = -np.array([zone.outside_m(lon_lat, depth=True, reach_m=margin_m) for zone in zones])
         # No point of a narrow zone lies as deep as the margin.

@@ -53,21 +53,16 @@ class LeftPaddock(SlotRule):
         looks = scene.with_earlier(TRACK, rows, DWELL_US // SLOT_US + FIXES)
         animal, slot = scene[TRACK].subject(looks), slots_of(scene, looks)
         time_us, first, paddock = instants_us(slot), int(slot.min()), np.full(len(looks), -1)
-        for number, group in enumerate(scene.cast.groups):
-            if self.applies(group, scene.roster) and (own := scene.cast.group_of[animal] == number).any():
-                paddock[own] = _settled_in(scene, number, first, int(slot.max()))[slot[own] - first]
+        for number, _, own in self.groups_among(scene, animal):
+            paddock[own] = _settled_in(scene, number, first, int(slot.max()))[slot[own] - first]
         outside_m, margin_m = _outside_m(scene, looks, paddock), scene.cast.limit("fence_margin_m")[animal]
         bad = (outside_m > margin_m) & ~is_milking(scene, time_us)
-        wrong, fine = (
-            lasted(animal, time_us, bad, DWELL_US, FIXES),
-            lasted(animal, time_us, outside_m == 0, 0, 2),
-        )
+        wrong = lasted(animal, time_us, bad, DWELL_US, FIXES)
+        fine = lasted(animal, time_us, outside_m == 0, 0, 2)
 
         def tell(at: int, _: int) -> Story:
-            shown, name = (
-                scene[TRACK].between(animal[at], time_us[at] - 12 * HOUR_US, time_us[at]),
-                paddock[at],
-            )
+            shown = scene[TRACK].between(animal[at], time_us[at] - 12 * HOUR_US, time_us[at])
+            name = paddock[at]
             return Story(
                 f"{scene.names[animal[at]]} is {distance(outside_m[at])} outside "
                 f"{list(scene.roster.paddocks)[name]}, where the herd is.",

@@ -30,10 +30,8 @@ class NearAnimal(DistanceRule):
         away_m, past_m = np.full((2, len(rows)), np.nan)
         which = np.zeros(len(rows), np.int64)
         interval_us = recent.intervals_us(rows)
-        max_age_us, until_us = (
-            np.clip(3 * interval_us, LEAST_AGE_US, MAX_AGE_US),
-            time_us + scene.live * TOGETHER_US * (interval_us > SLOW_US),
-        )
+        max_age_us = np.clip(3 * interval_us, LEAST_AGE_US, MAX_AGE_US)
+        until_us = time_us + scene.live * TOGETHER_US * (interval_us > SLOW_US)
         for key, limit_m in (limits.near_animal_m or {}).items():
             named = np.array([name == key for name in scene.names])
             named |= np.array([group.species == plain_species(key) for group in cast.groups])[cast.group_of]

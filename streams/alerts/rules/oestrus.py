@@ -44,12 +44,10 @@ def _scores(
 
 
 class Oestrus(BehaviourRule):
-    problem, severity, judges, explained_by = (
-        "oestrus",
-        "info",
-        (HOURS, MOVES),
-        ("down", "apart", "fence", "split"),
-    )
+    problem = "oestrus"
+    severity = "info"
+    judges = (HOURS, MOVES)
+    explained_by = ("down", "apart", "fence", "split")
     reads = (REPORTS,)
     words = "{name} has been {percent}% more active than expected for {span}. She may be on heat."
 

@@ -30,10 +30,8 @@ class PastureLow(Rule):
             (variable[last] == variable) & (time_us - time_us[last] < STANDS_US), measured[last], np.nan
         )
         names, below = scene.history.subjects["variable"], scene.cast.main.limits.pasture_below or {}
-        limit, level = (
-            np.array([below.get(name, np.nan) for name in names])[variable],
-            np.fmin(estimate, standing),
-        )
+        limit = np.array([below.get(name, np.nan) for name in names])[variable]
+        level = np.fmin(estimate, standing)
         wrong = lasted(variable, time_us, estimate < limit, 0, LOW_HOURS) | (measured < limit)
         fine = lasted(variable, time_us, level > limit + 0.05 * np.abs(limit), 0, RECOVERED_HOURS) | np.isnan(
             limit

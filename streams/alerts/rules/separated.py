@@ -58,27 +58,24 @@ class Separated(SlotRule):
         animal, slot, new = scene[TRACK].subject(looks), slots_of(scene, looks), np.isin(looks, rows)
         time_us, first, last = instants_us(slot), int(slot.min()), int(slot.max())
         alone_m, limit_m, usual_m = np.full((3, len(looks)), np.nan)
-        for number, group in enumerate(scene.cast.groups):
-            if self.applies(group, scene.roster) and (own := scene.cast.group_of[animal] == number).any():
-                now_m, member = (
-                    _alone_m(scene, number, first, last),
-                    np.searchsorted(group.animals, animal[own]),
+        for number, group, own in self.groups_among(scene, animal):
+            now_m = _alone_m(scene, number, first, last)
+            member = np.searchsorted(group.animals, animal[own])
+            alone_m[own] = now_m[member, slot[own] - first]
+            points_m = scene.shared(whereabouts, number, first, last).points_m
+            radius_m = median(np.linalg.norm(points_m - median(points_m, axis=0), axis=2), axis=0)
+            # A large herd that is strung along a lane, or spread over a field, still keeps close company.
+            spacing_m = median(now_m, axis=0)
+            herd_m = np.clip(radius_m, spacing_m, MOST_SPACINGS * spacing_m)[slot[own] - first]
+            limit_m[own] = np.maximum(group.limits.separated_m or 0, TIMES_THE_HERD * herd_m)
+            if (new & _kept_apart(animal, slot, alone_m > limit_m)[0])[own].any():
+                earlier_m = scene.shared(_alone_m, number, first - BASELINE_SLOTS, last)
+                held_m = -trailing_max(-earlier_m, DWELL_US // SLOT_US)
+                peaks_m = usual_peak(held_m, np.arange(BASELINE_SLOTS, held_m.shape[1]), SLOTS_A_DAY)
+                # Only of grazers is it known beforehand that they keep together.
+                usual_m[own] = np.nan_to_num(
+                    peaks_m[member, slot[own] - first], nan=0 if group.grazes else np.inf
                 )
-                alone_m[own] = now_m[member, slot[own] - first]
-                points_m = scene.shared(whereabouts, number, first, last).points_m
-                radius_m = median(np.linalg.norm(points_m - median(points_m, axis=0), axis=2), axis=0)
-                # A large herd that is strung along a lane, or spread over a field, still keeps close company.
-                spacing_m = median(now_m, axis=0)
-                herd_m = np.clip(radius_m, spacing_m, MOST_SPACINGS * spacing_m)[slot[own] - first]
-                limit_m[own] = np.maximum(group.limits.separated_m or 0, TIMES_THE_HERD * herd_m)
-                if (new & _kept_apart(animal, slot, alone_m > limit_m)[0])[own].any():
-                    earlier_m = scene.shared(_alone_m, number, first - BASELINE_SLOTS, last)
-                    held_m = -trailing_max(-earlier_m, DWELL_US // SLOT_US)
-                    peaks_m = usual_peak(held_m, np.arange(BASELINE_SLOTS, held_m.shape[1]), SLOTS_A_DAY)
-                    # Only of grazers is it known beforehand that they keep together.
-                    usual_m[own] = np.nan_to_num(
-                        peaks_m[member, slot[own] - first], nan=0 if group.grazes else np.inf
-                    )
         bad = alone_m > np.fmax(limit_m, TIMES_ITS_OWN * usual_m)
         wrong, since_us = _kept_apart(animal, slot, bad)
         fine = lasted(animal, time_us, alone_m < 0.6 * limit_m, HOUR_US, 2)

@@ -45,11 +45,9 @@ class SurprisingSteps(Rule):
 
     def judge(self, scene: Scene, feed: Feed, rows: Ints) -> Verdicts:
         ledger, looks = scene[STEPS], scene.with_earlier(STEPS, rows, STEPS.keep_rows, LONGEST_LOOK_US)
-        animal, time_us, cells = (
-            ledger.subject(looks),
-            ledger.time_us(looks),
-            ledger.values[looks].astype(float),
-        )
+        animal = ledger.subject(looks)
+        time_us = ledger.time_us(looks)
+        cells = ledger.values[looks].astype(float)
         totals, end = np.vstack([np.zeros(4), cells.cumsum(axis=0)]), np.arange(1, len(looks) + 1)
         own_first = np.searchsorted(animal, animal)
         first = np.maximum(np.searchsorted(totals[:, 0], totals[end, 0] - RUN_STEPS, "right") - 1, own_first)

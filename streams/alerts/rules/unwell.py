@@ -6,10 +6,8 @@ from herdstream.streams.alerts.measures import GRAZING, GRAZING_PACE, RUMINATION
 
 
 class Unwell(DropRule):
-    judges, setting, indices = (
-        (HOURS, REPORTS),
-        "unwell_drop",
-        ((GRAZING, RUMINATION), (GRAZING, GRAZING_PACE), (GRAZING, RUMINATION, GRAZING_PACE)),
-    )
+    judges = (HOURS, REPORTS)
+    setting = "unwell_drop"
+    indices = ((GRAZING, RUMINATION), (GRAZING, GRAZING_PACE), (GRAZING, RUMINATION, GRAZING_PACE))
     false_chance = 5e-6
     words = "{name} may be unwell: grazing and other activity have been down by {percent}% for {span}."

@@ -26,8 +26,12 @@ def summary_of(estimate: float, se: float, freedom: float = np.inf, between_sd: 
     return Summary(*map(float, (estimate, se, estimate - half, estimate + half, p, between_sd)))
 
 
-def population_mean(estimates: Floats, errors: Floats) -> Summary:
-    """A random-effects mean, with Paule and Mandel's variance and Hartung and Knapp's 95% interval."""
+def population_mean(estimates: Floats, errors: Floats, pulls: Floats | None = None) -> Summary:
+    """A random-effects mean, with Paule and Mandel's variance and Hartung and Knapp's 95% interval.
+
+    Animals that walk together err together, which their scatter cannot show. It shows in `pulls` [animal, run]:
+    how far each run of time moves each one's estimate.
+    """
     animals = len(estimates)
     if animals == 1:
         return summary_of(estimates[0], errors[0])
@@ -44,4 +48,9 @@ def population_mean(estimates: Floats, errors: Floats) -> Summary:
     # Copies of one track have no scatter at all.
     factor = max(scatter(variance), 0.1 if animals >= ANIMALS_FOR_SPREAD else 1.0)
     mean = float(np.average(estimates, weights=weights))
-    return summary_of(mean, np.sqrt(factor / weights.sum()), animals - 1, np.sqrt(variance))
+    shared = 0.0
+    if pulls is not None:
+        parts = pulls * (weights / weights.sum())[:, None]
+        # The covariances between animals are missing from the scatter as well as from the sum.
+        shared = max((parts.sum(axis=0) ** 2).sum() - (parts**2).sum(), 0) * animals / (animals - 1)
+    return summary_of(mean, np.sqrt(factor / weights.sum() + shared), animals - 1, np.sqrt(variance))

@@ -12,7 +12,7 @@ from herdstream.models.steps.likelihood import Strata, log_probabilities
 from herdstream.models.steps.population import Summary, population_mean, summary_of
 from herdstream.models.steps.terms import MOVEMENT, Term
 from herdstream.offline.steps.drawing import LEAST_STEPS
-from herdstream.offline.steps.study import Member, Workers, listed, pooled
+from herdstream.offline.steps.study import BLOCKS, Member, Workers, listed, pooled
 
 STEPS_PER_TERM = 5
 NO_SUMMARY = Summary(*[np.nan] * 6)
@@ -68,7 +68,13 @@ def estimate(
     members: Sequence[Member], terms: Sequence[Term], workers: Workers, stage: str = "Fitting"
 ) -> Estimates:
     fitted = [member for member in members if len(member) >= least_steps(terms)]
-    fits = workers.map(stage, lambda member: _fit(member.strata(terms), terms), fitted)
+
+    def fit_one(member: Member) -> tuple[Fit, Floats]:
+        fit = _fit(strata := member.strata(terms), terms)
+        return fit, _pulls(strata, fit, member.block, BLOCKS)
+
+    found = workers.map(stage, fit_one, fitted)
+    fits, pulls = [fit for fit, _ in found], [each for _, each in found]
     # A mean of those with an estimate would lack the very animals with the strongest preference.
     by_pooling = [
         len(members) > 1 and (not fits or any(fit.troubles.get(term) in SEPARATIONS for fit in fits))
@@ -79,7 +85,8 @@ def estimate(
         whole, owner = pooled(members)
         strata = whole.strata(terms)
         whole_fit = _fit(strata, terms)
-        errors = np.fmax(whole_fit.standard_errors, _errors_by_animal(strata, whole_fit, owner))
+        by_animal, by_run = (_clustered_errors(strata, whole_fit, each) for each in (owner, whole.block))
+        errors = np.fmax(whole_fit.standard_errors, np.fmax(by_animal, by_run))
         if not fits:
             fitted, fits = [whole if len(members) > 1 else members[0]], [whole_fit]
     rows = []
@@ -94,10 +101,15 @@ def estimate(
             if not note:
                 summary, method = summary_of(whole_fit.estimates[index], errors[index], animals - 1), "pooled"
         elif known:
-            summary, method = (
-                population_mean(*values.T),
-                "mean of animals" if len(known) > 1 else "one animal",
-            )
+            summary, method = summary_of(*values[0]), "one animal"
+            if len(known) > 1:
+                own = [
+                    each[:, index] for fit, each in zip(fits, pulls, strict=True) if index not in fit.troubles
+                ]
+                summary, method = (
+                    population_mean(values[:, 0], values[:, 1], np.array(own)),
+                    "mean of animals",
+                )
         else:
             note = explanation(
                 max(fits, key=lambda fit: fit.troubles[index] != Trouble.CONSTANT), index, terms
@@ -107,16 +119,22 @@ def estimate(
     return Estimates(pd.DataFrame(rows), fitted, fits)
 
 
-def _errors_by_animal(strata: Strata, fit: Fit, owner: Ints) -> Floats:
-    """Sandwich errors, which allow for animals that differ."""
-    animals = int(owner.max()) + 1
+def _pulls(strata: Strata, fit: Fit, cluster: Ints, clusters: int) -> Floats:
+    """[cluster, term]: how far each cluster of steps moves the estimates."""
     shares = np.exp(log_probabilities(strata.utilities(np.nan_to_num(fit.estimates))))
-    scores = np.zeros((animals, len(fit.estimates)))
+    scores = np.zeros((clusters, len(fit.estimates)))
     for term, column in enumerate(strata.values.T):
         values = np.nan_to_num(column[strata.rows])
-        scores[:, term] = np.bincount(owner, values[:, 0] - (shares * values).sum(axis=1))
-    pulls = (scores - scores.mean(axis=0)) @ np.nan_to_num(fit.covariance)
-    return np.asarray(np.sqrt((pulls**2).sum(axis=0) * animals / max(animals - 1, 1)))
+        by_step = values[:, 0] - (shares * values).sum(axis=1)
+        scores[:, term] = np.bincount(cluster, by_step - by_step.mean(), clusters)
+    return scores @ np.nan_to_num(fit.covariance)
+
+
+def _clustered_errors(strata: Strata, fit: Fit, cluster: Ints) -> Floats:
+    """Sandwich errors, which allow for steps of one cluster that are alike."""
+    found, cluster = np.unique(cluster, return_inverse=True)
+    squares = (_pulls(strata, fit, cluster, len(found)) ** 2).sum(axis=0)
+    return np.asarray(np.sqrt(squares * len(found) / max(len(found) - 1, 1)))
 
 
 def animal_table(found: Estimates, terms: Sequence[Term]) -> pd.DataFrame:

@@ -11,6 +11,7 @@ from herdstream.jsmm import fit_jsmm
 from herdstream.notifying import notify
 from herdstream.records.errors import HerdstreamError, InputError
 from herdstream.refitting import refit
+from herdstream.selecting import select_fixes
 from herdstream.simulating import simulate
 from herdstream.steps import fit_steps
 from herdstream.tokens import create_token, list_tokens, revoke_token
@@ -42,6 +43,7 @@ __all__ = [
     "restore",
     "revoke_token",
     "rollback_model",
+    "select_fixes",
     "send",
     "serve",
     "simulate",

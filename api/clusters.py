@@ -2,9 +2,8 @@
 
 from collections.abc import Sequence
 from datetime import date
-from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Unpack
 
 from herdstream.arguments import Folder, Table, Tables, sources_of
 from herdstream.records.reading.options import Reading, read_options
@@ -43,6 +42,7 @@ def fit_clusters(
     animals: Sequence[str] = (),
     start: date | str | None = None,
     end: date | str | None = None,
+    season: str | None = None,
     out: Folder | None = None,
     publish: bool = False,
     seed: int = 0,
@@ -51,49 +51,19 @@ def fit_clusters(
 ) -> "Result":
     """Groups of animals that use the same sites, from counts, tracks or else the archive. See docs/clusters.md.
 
-    `grid` is in metres, and lengths of time are texts like "6h". The result's `tables` hold the membership, the
-    visitation rates and the posterior draws.
+    `grid` is in metres, and lengths of time are texts like "6h". The result's `tables` hold the membership and
+    the visitation rates, and its `posterior()` the draws.
     """
     from herdstream.offline.clusters import job
     from herdstream.offline.clusters.settings import ClusterSettings
 
-    def texts(given: Any) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(map(str, [given] if isinstance(given, str | date) else given)))
-
-    trait_file, trait_frame = (Path(traits), None) if isinstance(traits, str | PathLike) else (None, traits)
-    settings = ClusterSettings(
-        sites=None if sites is None else Path(sites),
-        grid=grid,
-        occasion=occasion,
-        splits=texts(splits),
-        unit=texts(unit),
-        period=period,
-        traits=trait_file,
-        trait_columns=texts(trait_columns),
-        model=model,
-        method=method,
-        max_groups=max_groups,
-        alpha=alpha,
-        epsilon=epsilon,
-        chains=chains,
-        sweeps=sweeps,
-        least_share=least_share,
-        critical_rate=critical_rate,
-        half_life=half_life,
-        renumber=renumber,
-        only_herd=only_herd,
-        animals=texts(animals),
-        start=None if start is None else str(start),
-        end=None if end is None else str(end),
-        seed=seed,
-    )
+    settings = ClusterSettings.of(locals())
     return job.fit_clusters(
         sources_of(tables),
         data,
         settings,
         read_options(reading),
         later=sources_of(later),
-        trait_frame=trait_frame,
         out=out,
         publish=publish,
         on_progress=on_progress,

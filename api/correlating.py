@@ -1,7 +1,7 @@
 """Partitioning tracks by how the animals move together."""
 
 from collections.abc import Collection
-from datetime import datetime
+from datetime import date
 from typing import TYPE_CHECKING, Unpack
 
 from herdstream.arguments import Folder, Tables, sources_of
@@ -21,9 +21,11 @@ def correlate(
     method: str = "optimal",
     step: str | None = None,
     penalty: float = 3.0,
+    only_herd: str | None = None,
     animals: Collection[str] = (),
-    start: datetime | str | None = None,
-    end: datetime | str | None = None,
+    start: date | str | None = None,
+    end: date | str | None = None,
+    season: str | None = None,
     out: Folder | None = None,
     seed: int = 0,
     on_progress: OnProgress = no_progress,
@@ -38,15 +40,7 @@ def correlate(
     from herdstream.offline.correlation import job
     from herdstream.offline.correlation.settings import Settings
 
+    settings = Settings.of(locals())
     return job.correlate(
-        sources_of(tables),
-        data,
-        read_options(reading),
-        Settings(window, method, step, penalty),
-        animals=[animals] if isinstance(animals, str) else list(map(str, animals)),
-        start=start,
-        end=end,
-        out=out,
-        seed=seed,
-        on_progress=on_progress,
+        sources_of(tables), data, read_options(reading), settings, out=out, on_progress=on_progress
     )

@@ -1,7 +1,7 @@
 """Fitting a step-selection model."""
 
 from collections.abc import Callable, Mapping, Sequence
-from datetime import datetime
+from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -46,10 +46,12 @@ def fit_steps(
     select_scales: bool = False,
     look_ahead: bool = False,
     subsets: int = 15,
+    strata: bool = False,
     only_herd: str | None = None,
     animals: Sequence[str] = (),
-    start: datetime | str | None = None,
-    end: datetime | str | None = None,
+    start: date | str | None = None,
+    end: date | str | None = None,
+    season: str | None = None,
     out: Folder | None = None,
     publish: bool = False,
     seed: int = 0,
@@ -60,48 +62,15 @@ def fit_steps(
     """What draws an animal's next step, from tables of fixes or else the archive. See docs/steps.md.
 
     Lengths are in metres, and times are texts like "6h". Each of `covariates` takes a data frame of places
-    that an animal went or might have gone, and returns a number for each row.
+    that an animal went or might have gone, and returns a number for each row. `strata` adds the table of
+    every step and alternative, for other software.
     """
     from herdstream.offline.steps import job
     from herdstream.offline.steps.settings import StepSettings
     from herdstream.offline.steps.study import Workers
 
-    def path(file: Any) -> Any:
-        return Path(file) if isinstance(file, str) else file
-
-    def names(given: Sequence[str]) -> tuple[str, ...]:
-        return (given,) if isinstance(given, str) else tuple(dict.fromkeys(map(str, given)))
-
-    settings = StepSettings(
-        every=every,
-        tolerance=tolerance,
-        distance=distance,
-        alternatives=alternatives,
-        rasters={name: path(source) for name, source in (rasters or {}).items()},
-        categorical=names(categorical),
-        interactions=names(interactions),
-        vegetation=path(vegetation),
-        elevation=path(elevation),
-        point_cloud=path(point_cloud),
-        roads=path(roads),
-        paths=path(paths),
-        sleep_site=sleep_site,
-        movement=movement,
-        include=names(include),
-        exclude=names(exclude),
-        environment_radius=environment_radius,
-        social_radius=social_radius,
-        used_radius=used_radius,
-        recent_window=recent_window,
-        select_scales=select_scales,
-        look_ahead=look_ahead,
-        subsets=subsets,
-        only_herd=only_herd,
-        animals=names(animals),
-        start=start.isoformat() if isinstance(start, datetime) else start,
-        end=end.isoformat() if isinstance(end, datetime) else end,
-        seed=seed,
-    )
+    rasters = {name: Path(each) if isinstance(each, str) else each for name, each in (rasters or {}).items()}
+    settings = StepSettings.of(locals())
     workers = Workers(jobs, on_progress)
     return job.fit_steps(
         sources_of(tables),

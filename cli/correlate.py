@@ -6,10 +6,12 @@ from typing import Annotated, Any, Literal, Unpack
 
 from typer import Argument, Option
 
-from herdstream.cli.console import progress_bars, start_logging
+from herdstream.cli.console import progress_bars
 from herdstream.cli.options import DATA, Data, Json, Out, Seed
 from herdstream.cli.reading_options import reads_tables
+from herdstream.cli.track_options import Animals, End, OnlyHerd, Season, Start
 from herdstream.correlating import correlate
+from herdstream.models.units import SECOND_US, duration_text
 from herdstream.records.reading.options import Reading
 
 INDICES = ("drift", "diffusion", "total")
@@ -34,9 +36,11 @@ def command(
     penalty: Annotated[
         float, Option(help="What a cut costs, times the logarithm of the number of steps.")
     ] = 3.0,
-    animal: Annotated[list[str] | None, Option(help="Only this animal. Repeat it for each.")] = None,
-    start: Annotated[str | None, Option(metavar="TIME", help="From this time, as 2026-05-10.")] = None,
-    end: Annotated[str | None, Option(metavar="TIME", help="Up to this time, which is left out.")] = None,
+    only_herd: OnlyHerd = None,
+    animals: Animals = None,
+    start: Start = None,
+    end: End = None,
+    season: Season = None,
     data: Data = DATA,
     out: Out = None,
     as_json: Json = False,
@@ -44,7 +48,6 @@ def command(
     **reading: Unpack[Reading],
 ) -> None:
     """Cut each herd's tracks into regimes, and give their movement correlation indices."""
-    start_logging()
     with progress_bars(transient=True) as on_progress:
         result = correlate(
             files or (),
@@ -53,9 +56,11 @@ def command(
             method=method,
             step=step,
             penalty=penalty,
-            animals=animal or (),
+            only_herd=only_herd,
+            animals=animals or (),
             start=start,
             end=end,
+            season=season,
             out=out,
             seed=seed,
             on_progress=on_progress,
@@ -67,9 +72,8 @@ def command(
 def _describe(result: dict[str, Any]) -> str:
     lines = []
     for herd_id, herd in result["herds"].items():
-        lines.append(
-            f"Herd {herd_id!r}: {herd['animals']:,} animals, {herd['steps']:,} steps of {herd['step_s']:g} s"
-        )
+        step = duration_text(herd["step_s"] * SECOND_US)
+        lines.append(f"Herd {herd_id!r}: {herd['animals']:,} animals, {herd['steps']:,} steps of {step}")
         lines += [f"  {note}" for note in herd["notes"]]
         titles = "".join(f"{index.capitalize():<21}" for index in INDICES)
         lines.append(f"  {'From (UTC)':<20}{'Steps':>7}  Model  {titles}Cut's stability")

@@ -1,76 +1,75 @@
 """The command that fits a step-selection model."""
 
-import json
 from pathlib import Path
-from typing import Annotated, Any, Unpack
+from typing import Annotated, Unpack
 
 from typer import Argument, Option
 
 from herdstream import steps
-from herdstream.cli.console import progress_bars
+from herdstream.cli.fitting import Fit, run_fit
 from herdstream.cli.options import DATA, Data, Json, Out, Publish, Seed
 from herdstream.cli.reading_options import reads_tables
+from herdstream.cli.track_options import Animals, End, OnlyHerd, Season, Start, option
 from herdstream.records.errors import InputError
 from herdstream.records.reading.options import Reading
+from herdstream.records.wording import counted
 
-STEPS, HABITAT, MODEL, FIXES = "Steps", "Habitat", "Model", "Which fixes"
-
-
-def _option(panel: str, metavar: str | None, text: str, *flags: str) -> Any:
-    return Option(*flags, metavar=metavar, help=text, rich_help_panel=panel, show_default=False)
+STEPS, HABITAT, MODEL = "Steps", "Habitat", "Model"
 
 
 @reads_tables
 def command(
     files: Annotated[list[Path] | None, Argument(help="Tables of fixes. With none, the archive.")] = None,
     every: Annotated[
-        str | None, _option(STEPS, "TIME", "Steps in time, as 6h. The default for slow collars.")
+        str | None, option(STEPS, "TIME", "Steps in time, as 6h or auto. The default for slow collars.")
     ] = None,
-    tolerance: Annotated[
-        str | None, _option(STEPS, "TIME", "How far off that a step may be, as 15m.")
-    ] = None,
+    tolerance: Annotated[str | None, option(STEPS, "TIME", "How far off that a step may be, as 15m.")] = None,
     distance: Annotated[
-        float | None, _option(STEPS, "METRES", "Steps by distance: 5 for fast collars.")
+        float | None, option(STEPS, "METRES", "Steps by distance: 5 for fast collars.")
     ] = None,
     alternatives: Annotated[
-        int | None, _option(STEPS, "N", "Steps not taken, drawn for each one taken.")
+        int | None, option(STEPS, "N", "Steps not taken, drawn for each one taken.")
     ] = None,
-    raster: Annotated[
+    rasters: Annotated[
         list[str] | None,
-        _option(HABITAT, "NAME=FILE", "A GeoTIFF covariate, or a folder of dated ones. Repeat it."),
+        option(
+            HABITAT, "NAME=FILE", "A GeoTIFF covariate, or a folder of dated ones. Repeat it.", "--raster"
+        ),
     ] = None,
-    categorical: Annotated[list[str] | None, _option(HABITAT, "NAME", "This raster holds classes.")] = None,
+    categorical: Annotated[list[str] | None, option(HABITAT, "NAME", "This raster holds classes.")] = None,
     vegetation: Annotated[
-        Path | None, _option(HABITAT, "FILE", "A fine GeoTIFF: 0 is open, more is cover.")
+        Path | None, option(HABITAT, "FILE", "A fine GeoTIFF: 0 is open, more is cover.")
     ] = None,
-    elevation: Annotated[Path | None, _option(HABITAT, "FILE", "A GeoTIFF in metres, for the slope.")] = None,
-    point_cloud: Annotated[Path | None, _option(HABITAT, "FILE", "LAS or LAZ, for both of those.")] = None,
-    roads: Annotated[Path | None, _option(HABITAT, "FILE", "GeoJSON or GeoPackage.")] = None,
-    paths: Annotated[Path | None, _option(HABITAT, "FILE", "Animal paths, likewise.")] = None,
-    sleep_site: Annotated[
-        str | None, _option(HABITAT, "LON,LAT", "Else it is where each day begins.")
+    elevation: Annotated[Path | None, option(HABITAT, "FILE", "A GeoTIFF in metres, for the slope.")] = None,
+    point_cloud: Annotated[Path | None, option(HABITAT, "FILE", "LAS or LAZ, for both of those.")] = None,
+    roads: Annotated[Path | None, option(HABITAT, "FILE", "GeoJSON or GeoPackage.")] = None,
+    paths: Annotated[Path | None, option(HABITAT, "FILE", "Animal paths, likewise.")] = None,
+    sleep_site: Annotated[str | None, option(HABITAT, "LON,LAT", "Else it is where each day begins.")] = None,
+    interactions: Annotated[
+        list[str] | None, option(MODEL, "A:B", "As forest:log_step_length. Repeat it.", "--interaction")
     ] = None,
-    interaction: Annotated[
-        list[str] | None, _option(MODEL, "A:B", "As forest:log_step_length. Repeat it.")
-    ] = None,
-    movement: Annotated[bool, _option(MODEL, None, "Fit terms for step length and turn too.")] = True,
-    include: Annotated[list[str] | None, _option(MODEL, "FEATURE", "Add a feature.", "--with")] = None,
-    exclude: Annotated[list[str] | None, _option(MODEL, "FEATURE", "Leave one out.", "--without")] = None,
-    environment_radius: Annotated[float | None, _option(MODEL, "METRES", "Of environment_density.")] = None,
-    social_radius: Annotated[float | None, _option(MODEL, "METRES", "Of social_density.")] = None,
-    used_radius: Annotated[float | None, _option(MODEL, "METRES", "Of recently_used and ever_used.")] = None,
-    recent_window: Annotated[str | None, _option(MODEL, "TIME", "Of recently_used.")] = None,
+    movement: Annotated[bool, option(MODEL, None, "Fit terms for step length and turn too.")] = True,
+    include: Annotated[list[str] | None, option(MODEL, "FEATURE", "Add a feature.", "--with")] = None,
+    exclude: Annotated[list[str] | None, option(MODEL, "FEATURE", "Leave one out.", "--without")] = None,
+    environment_radius: Annotated[float | None, option(MODEL, "METRES", "Of environment_density.")] = None,
+    social_radius: Annotated[float | None, option(MODEL, "METRES", "Of social_density.")] = None,
+    used_radius: Annotated[float | None, option(MODEL, "METRES", "Of recently_used and ever_used.")] = None,
+    recent_window: Annotated[str | None, option(MODEL, "TIME", "Of recently_used.")] = None,
     select_scales: Annotated[
-        bool, _option(MODEL, None, "Use the scales that fit best.", "--select-scales")
+        bool, option(MODEL, None, "Use the scales that fit best.", "--select-scales")
     ] = False,
     look_ahead: Annotated[
-        bool, _option(MODEL, None, "Let ever_used count later visits, as in the paper.", "--look-ahead")
+        bool, option(MODEL, None, "Let ever_used count later visits, as in the paper.", "--look-ahead")
     ] = False,
-    subsets: Annotated[int, _option(MODEL, "N", "Of each animal's steps, for importance: up to 15.")] = 15,
-    only_herd: Annotated[str | None, _option(FIXES, "HERD", "Only this herd.")] = None,
-    animal: Annotated[list[str] | None, _option(FIXES, "ID", "Only this animal. Repeat it for each.")] = None,
-    start: Annotated[str | None, _option(FIXES, "TIME", "From this time.")] = None,
-    end: Annotated[str | None, _option(FIXES, "TIME", "Until this time.")] = None,
+    subsets: Annotated[int, option(MODEL, "N", "Of each animal's steps, for importance.")] = 15,
+    strata: Annotated[
+        bool, option(MODEL, None, "Report every step and alternative too, as for R's clogit.", "--strata")
+    ] = False,
+    only_herd: OnlyHerd = None,
+    animals: Animals = None,
+    start: Start = None,
+    end: End = None,
+    season: Season = None,
     data: Data = DATA,
     out: Out = None,
     publish: Publish = False,
@@ -80,45 +79,9 @@ def command(
     **reading: Unpack[Reading],
 ) -> None:
     """Find what draws an animal's next step: its habitat, or the rest of its group."""
-    with progress_bars(transient=True) as on_progress:
-        fitted = steps.fit_steps(
-            files or [],
-            data,
-            every=every,
-            tolerance=tolerance,
-            distance=distance,
-            alternatives=alternatives,
-            rasters=_named_files(raster or []),
-            categorical=categorical or (),
-            interactions=interaction or (),
-            vegetation=vegetation,
-            elevation=elevation,
-            point_cloud=point_cloud,
-            roads=roads,
-            paths=paths,
-            sleep_site=None if sleep_site is None else _place(sleep_site),
-            movement=movement,
-            include=include or (),
-            exclude=exclude or (),
-            environment_radius=environment_radius,
-            social_radius=social_radius,
-            used_radius=used_radius,
-            recent_window=recent_window,
-            select_scales=select_scales,
-            look_ahead=look_ahead,
-            subsets=subsets,
-            only_herd=only_herd,
-            animals=animal or (),
-            start=start,
-            end=end,
-            out=out,
-            publish=publish,
-            seed=seed,
-            jobs=jobs,
-            on_progress=on_progress,
-            **reading,
-        )
-    print(json.dumps(fitted, indent=2) if as_json else _describe(fitted))
+    arguments = dict(locals())
+    parsed = {"rasters": _named_files(rasters or []), "sleep_site": sleep_site and _place(sleep_site)}
+    run_fit(steps.fit_steps, arguments | parsed, _describe)
 
 
 def _named_files(pairs: list[str]) -> dict[str, Path]:
@@ -141,10 +104,10 @@ def _place(text: str) -> tuple[float, float]:
     return east, north
 
 
-def _describe(fit: dict[str, Any]) -> str:
+def _describe(fit: Fit) -> list[str]:
     width = max(len(name) for name in [*fit["coefficients"], "Term"])
     lines = [
-        f"{fit['steps']:,} steps of {fit['animals']:,} animal{'s' * (fit['animals'] > 1)}, "
+        f"{fit['steps']:,} steps of {counted(fit['animals'], 'animal')}, "
         f"each against {fit['alternatives']} alternatives.",
         f"  {'Term':<{width}}  {'Estimate':>10}  {'SE':>9}  95% interval",
     ]
@@ -160,7 +123,4 @@ def _describe(fit: dict[str, Any]) -> str:
     if fit["log_loss"]:
         losses = (f"{model} {loss:.3f}" for model, loss in fit["log_loss"].items())
         lines.append(f"Held-out log loss a step: {', '.join(losses)}.")
-    state = "published" if fit["published"] else "saved; --publish makes a model the active one"
-    lines.append(f"{fit['version']} is {state}.")
-    lines += ["It learnt from simulated animals, and is used on simulated herds alone."] * fit["simulated"]
-    return "\n".join(lines)
+    return lines

@@ -19,7 +19,8 @@ from herdstream.models.clusters.visits import Visits
 from herdstream.models.kernel import Floats, Ints
 
 MOST_R_HAT, LEAST_AGREEMENT = 1.1, 0.8
-DRAWS_A_CHAIN, VARIATIONAL_DRAWS = 100, 20
+# A chain keeps a draw for every two sweeps that were asked for, within these bounds.
+DRAWS_A_CHAIN, VARIATIONAL_DRAWS = (100, 1000), 20
 # Chains that disagree run on, to this many times their length, unless they are stuck far apart.
 MOST_LENGTHS, HOPELESS_R_HAT = 8, 3.0
 MOST_SAMPLED_ANIMALS, MOST_SAMPLED_CELLS, MOST_SAMPLED_VISITS = 5000, 150_000, 3_000_000
@@ -137,7 +138,7 @@ def _sampled(visits: Visits, plan: Plan, on_progress: Callable[[float], None]) -
         for run in runs:
             run.extend(len(run.rows))
     sweeps, converged = len(runs[0].rows), r_hat <= MOST_R_HAT
-    kept = np.unique(np.linspace(0, sweeps - 1, DRAWS_A_CHAIN).astype(int))
+    kept = np.unique(np.linspace(0, sweeps - 1, np.clip(plan.sweeps // 2, *DRAWS_A_CHAIN)).astype(int))
     draws = np.array([[run.draws[at] for at in kept] for run in runs])
     usual = [_usual(own, run.best) for own, run in zip(draws, runs, strict=True)]
     candidates = [*zip(usual, runs, strict=True), *((run.best, run) for run in runs)]

@@ -68,7 +68,7 @@ def profiles_of(
     """
     groups, worth = len(fit.sizes), visit_worth(counts.sum(axis=1), dispersion)
     usual, each_site = summed(counts, worth, fit.group, groups), epsilon or 1 / counts.shape[1]
-    wanted = int(np.clip(MOST_DRAWN_RATES // usual.size, 100, RATE_DRAWS))
+    wanted = int(np.clip(MOST_DRAWN_RATES // usual.size, 100, max(RATE_DRAWS, len(fit.draws))))
     draws, sums, last = np.empty((wanted, *usual.shape), np.float32), usual, fit.group
     site_draws = draws if epsilon else np.empty_like(draws)
     for place, row in enumerate(source_draws(len(fit.draws), wanted)):

@@ -54,6 +54,9 @@ class StepRule:
     # A longer silence breaks a track, and an animal whose last fix is older is out of sight.
     gap_us: int = 0
     utc_offset_us: int = 0
+    # In time, the others also see an animal at its first fix in each span of this length. A missed fix shifts its
+    # steps against theirs, and by its steps alone it would then seem to be where it was hours before.
+    sighting_us: int = 0
 
     @property
     def by_distance(self) -> bool:
@@ -105,11 +108,12 @@ class Steps:
 
 
 def cut_steps(tracks: Tracks, rule: StepRule, state: Floats | None = None) -> tuple[Steps, Tracks]:
-    """The steps, and the fixes that the others can be seen at: all of them, or in time those that were kept.
+    """The steps, and the fixes that the others can be seen at: all of them, or in time a few to a step.
 
     To go on from an earlier batch, pass the same `state` [animal, STATE_COLUMNS], which starts as NaN.
     """
     state = np.full((tracks.animals, STATE_COLUMNS), np.nan) if state is None else state
+    sightings = _sightings(tracks, rule.sighting_us, state[:, 4])
     # Memory that is never written is never taken, so these cost only as much as there are steps.
     rows, before = np.empty(len(tracks.time_us), np.int64), np.empty((len(tracks.time_us), 4))
     limits = [rule.distance_m, rule.every_us - rule.early_us, rule.every_us + rule.late_us, rule.gap_us]
@@ -125,7 +129,17 @@ def cut_steps(tracks: Tracks, rule: StepRule, state: Floats | None = None) -> tu
         tracks.xy[ends],
         before[linked, 3],
     )
-    return steps, tracks if rule.by_distance else tracks.take(rows[:kept])
+    return steps, tracks if rule.by_distance else tracks.take(np.union1d(rows[:kept], sightings))
+
+
+def _sightings(tracks: Tracks, span_us: int, last_us: Floats) -> Ints:
+    """The rows that begin a new span, given each animal's last fix before them or NaN."""
+    if not span_us:
+        return np.empty(0, np.int64)
+    spans, fixes = tracks.time_us // span_us, np.diff(tracks.offsets)
+    is_new = np.diff(spans, prepend=0) > 0
+    is_new[tracks.offsets[:-1][fixes > 0]] = True
+    return np.flatnonzero(is_new & ~(spans <= np.repeat(last_us // span_us, fixes)))
 
 
 @kernel()

@@ -16,11 +16,12 @@ from herdstream.models.clusters.visits import MOST_COUNT, Counts
 from herdstream.models.kernel import Floats
 from herdstream.offline.clusters.count_columns import EXPECTED, TOTAL_NAMES, Layout, layout_of
 from herdstream.offline.clusters.settings import ClusterSettings
-from herdstream.offline.clusters.study import Study, check_size, some
+from herdstream.offline.clusters.study import Study, check_size
 from herdstream.records.errors import InputError
 from herdstream.records.reading.cells import Faults, as_array, parse_numbers
 from herdstream.records.reading.columns import plain
 from herdstream.records.sheets.side_tables import open_side_table, side_table_blocks
+from herdstream.records.wording import some
 from herdstream.streams.history.importing import Source
 
 ONLY_PERIOD = "1"
@@ -58,6 +59,10 @@ def read_counts(tables: Sequence[Source], later: Sequence[Source], settings: Clu
         periods = {name: sum(_placed(part, name, animals, sites) for part in parts) for name in names}
     if max(counts.data.max(initial=0) for counts in periods.values()) > MOST_COUNT:
         raise InputError(f"an animal's counts at a site add up to more than {MOST_COUNT:,}, the limit")
+    if len(settings.unit) > 1:
+        notes.append(
+            f"Each “animal” here is one {' and '.join(settings.unit)}, and they count as independent."
+        )
     traits = pd.concat([part.traits for part in parts])
     return Study(
         animals, list(sites), periods, traits[~traits.index.duplicated()], list(dict.fromkeys(notes))

@@ -9,6 +9,7 @@ from herdstream.models.kernel import Floats, Ints
 from herdstream.offline.clusters.findings import Findings
 from herdstream.offline.clusters.traits import Association
 from herdstream.offline.jobs.report import COLOURS, as_label
+from herdstream.records.wording import counted
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -23,12 +24,13 @@ def shown_groups(findings: Findings) -> Ints:
 
 
 def _colour(findings: Findings, group: int) -> str:
-    return COLOURS[(findings.numbers[group] - 1) % len(COLOURS)]
+    # Not black, which would hide the intervals, nor yellow.
+    return COLOURS[(findings.numbers[group] - 1) % (len(COLOURS) - 2)]
 
 
 def title_of(findings: Findings, group: int) -> str:
     size = findings.fit.sizes[group]
-    return f"Group {findings.numbers[group]}\n{size:,} animal{'s' * int(size > 1)}"
+    return f"Group {findings.numbers[group]}\n{counted(size, 'animal')}"
 
 
 def _shown_sites(findings: Findings, rates: Floats) -> Ints:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,9 @@ from herdstream.models.clusters.profiles import Profiles, interval
 from herdstream.models.kernel import Bools, Floats, Ints
 from herdstream.offline.clusters.study import Study
 from herdstream.offline.clusters.traits import Association
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 CRITICAL_CHANCE = 0.95
 MOST_DRAWN_CELLS = 2_000_000
@@ -45,6 +49,14 @@ class Findings:
         """In the order of their numbers."""
         order = np.argsort(self.numbers)
         return order[self.is_main[order]]
+
+    @property
+    def groups_interval(self) -> list[int] | None:
+        """What 95% of the draws have of main groups. A variational fit has no such draws."""
+        if self.fit.trace is None:
+            return None
+        ends = np.quantile(self.fit.trace.main_groups, [0.025, 0.975], method="inverted_cdf")
+        return list(map(int, ends))
 
     @cached_property
     def membership(self) -> pd.DataFrame:
@@ -158,6 +170,13 @@ class Findings:
         table = self.connectivity
         return list(table["site"][table["critical"] & (table["period"] == (period or table["period"][0]))])
 
+    def critical_by_one_animal(self) -> list[str]:
+        """The critical sites that would not be so without the groups that have one member."""
+        several = self.main[self.fit.sizes[self.main] > 1]
+        chance, _ = profiles.connectivity(self.first, several, self.critical_rate)
+        firm = {site for site, each in zip(self.study.sites, chance, strict=True) if each >= CRITICAL_CHANCE}
+        return [site for site in self.critical_sites() if site not in firm]
+
     def _draw_keys(self) -> dict[str, Ints]:
         draws = len(self.fit.draws)
         chain, draw = np.divmod(np.arange(draws), draws // self.plan.chains if self.fit.trace else draws)
@@ -172,6 +191,31 @@ class Findings:
         }
         whole = dict.fromkeys(traced.keys() & {"occupied_groups", "main_groups"}, int)
         return pd.DataFrame(keys | traced | sizes).astype(whole)
+
+    def posterior(self) -> "xr.Dataset":
+        """With very many sites not every draw has rates, and those are left out."""
+        import xarray as xr
+
+        keys, rates = self._draw_keys(), self.first.draws
+        rows, of_rates = np.unique(profiles.source_draws(len(self.fit.draws), len(rates)), return_index=True)
+        by_chain = [np.flatnonzero(keys["chain"][rows] == chain) for chain in np.unique(keys["chain"][rows])]
+        kept = np.array([each[: min(map(len, by_chain))] for each in by_chain])
+        rows, dimensions = rows[kept], ("chain", "draw")
+        figures = self.draws().drop(columns=list(dimensions)).dropna(axis="columns", how="all")
+        return xr.Dataset(
+            {name: (dimensions, column.to_numpy()[rows]) for name, column in figures.items()}
+            | {
+                "membership": ((*dimensions, "animal_id"), np.append(self.numbers, 0)[self.fit.draws[rows]]),
+                "rate": ((*dimensions, "group", "site"), rates[:, self.main][of_rates[kept]]),
+            },
+            {
+                "chain": np.arange(len(kept)) + 1,
+                "draw": np.arange(kept.shape[1]) + 1,
+                "animal_id": list(self.study.animals),
+                "group": self.numbers[self.main],
+                "site": self.study.sites,
+            },
+        )
 
     def membership_draws(self) -> pd.DataFrame:
         """0 stands for a group that the reported partition lacks."""

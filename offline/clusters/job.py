@@ -22,17 +22,17 @@ from herdstream.offline.clusters.count_tables import read_counts
 from herdstream.offline.clusters.findings import Findings
 from herdstream.offline.clusters.polygons import read_sites
 from herdstream.offline.clusters.settings import ClusterSettings
-from herdstream.offline.clusters.study import Study, some
+from herdstream.offline.clusters.study import Study
 from herdstream.offline.clusters.tracks import count_tracks
 from herdstream.offline.clusters.traits import add_traits, associations
 from herdstream.offline.jobs.finish import Result, check_out, finish_fit
 from herdstream.offline.jobs.inputs import Provenance, Source, job_inputs
-from herdstream.offline.jobs.settings import from_site
 from herdstream.records.errors import InputError
-from herdstream.records.habitat.lines import file_and_layer
+from herdstream.records.habitat.features import file_and_layer
 from herdstream.records.reading.options import ReadOptions
 from herdstream.records.site.settings import Site
 from herdstream.records.storage.registry import Arrays, Version
+from herdstream.records.wording import counted, some
 from herdstream.streams.history import importing
 from herdstream.streams.live.cluster_sites import ELSEWHERE, SiteMap
 from herdstream.streams.live.clusters import ClusterFollower, load
@@ -52,15 +52,13 @@ def fit_clusters(
     options: ReadOptions,
     *,
     later: "Sequence[importing.Source]" = (),
-    trait_frame: pd.DataFrame | None = None,
     out: Path | str | None = None,
     publish: bool = False,
     on_progress: OnProgress = no_progress,
 ) -> Result:
     check_out(out)
-    study, provenance = _read(tables, later, data, settings, options, on_progress)
-    traits = settings.traits if trait_frame is None else trait_frame
-    if traits is not None:
+    study, provenance, on_fixes = _read(tables, later, data, settings, options, on_progress)
+    if (traits := settings.traits) is not None:
         add_traits(study, traits)
     sides = [
         each for each in (traits, settings.sites and file_and_layer(settings.sites)[0]) if each is not None
@@ -76,6 +74,7 @@ def fit_clusters(
     study.notes += reporting.cautions(findings)
     for note in study.notes:
         log.info(note)
+    study.notes += on_fixes
     if not findings.fit.converged:
         log.warning(reporting.verdict(findings))
     if publish and follower is None:
@@ -96,7 +95,8 @@ def _read(
     settings: ClusterSettings,
     options: ReadOptions,
     on_progress: OnProgress,
-) -> tuple[Study, Provenance]:
+) -> tuple[Study, Provenance, list[str]]:
+    """Also the notes that reading has logged."""
     are_counts = [holds_counts(table, options) for table in tables]
     if not any(are_counts):
         with job_inputs(tables, data, options, on_progress) as inputs:
@@ -107,24 +107,22 @@ def _read(
                 raise InputError(
                     "--later is for tables of counts. Give all the tracks at once, with --split TIME"
                 )
-            fixes = inputs.fixes(
-                herd=settings.only_herd, animals=settings.animals, start=settings.start, end=settings.end
-            )
+            fixes = inputs.chosen(settings)
             provenance = inputs.provenance(settings.given(), settings.seed)
-        return count_tracks(fixes, settings), provenance
+        return count_tracks(fixes, settings), provenance, inputs.notes
     sources = list(map(Source.of, [*tables, *later]))
     if not all(are_counts):
         counts, other = sources[are_counts.index(True)].name, sources[are_counts.index(False)].name
         raise InputError(f"{counts} reads as counts and {other} does not; give counts or tracks, not both")
     settings.refuse(
-        ("grid", "splits", "only_herd", "animals", "start", "end"),
+        ("grid", "splits", "only_herd", "animals", "start", "end", "season"),
         f"is for tracks, and {sources[0].name} holds counts",
     )
     study = read_counts(tables, later, settings)
     study.occasion_us = settings.microseconds("occasion")
     if settings.sites is not None:
         study.map = _map_of(study.sites, settings.sites)
-    return study, Provenance(sources, settings.given(), settings.seed, False)
+    return study, Provenance(sources, settings.given(), settings.seed, False), []
 
 
 def _map_of(names: list[str], source: Path) -> SiteMap:
@@ -178,6 +176,7 @@ def _summary(findings: Findings, follower: ClusterFollower | None) -> dict[str, 
     study, fit, groups = findings.study, findings.fit, len(findings.main)
     summary: dict[str, Any] = {
         "groups": groups,
+        "groups_interval": findings.groups_interval,
         "occupied_groups": len(fit.sizes),
         "coverage": fit.sizes[findings.main].sum() / len(fit.group),
         "sizes": dict(zip(findings.groups["group"], findings.groups["animals"], strict=True)),
@@ -199,7 +198,7 @@ def _summary(findings: Findings, follower: ClusterFollower | None) -> dict[str, 
         "headline": reporting.headline(findings),
         "notes": study.notes,
         "left_out": study.left_out,
-        "score": f"{groups} group{'s' * (groups > 1)}, mean probability {fit.probability.mean():.2f}",
+        "score": f"{counted(groups, 'group')}, mean probability {fit.probability.mean():.2f}",
     }
     summary["mapped"] = follower is not None
     if follower is not None:
@@ -226,5 +225,5 @@ def held_out_loss(version: Version, held_out: Arrays) -> Floats:
 
 def refit(data: Path | str, site: Site, settings: dict[str, Any], publish: bool) -> Result:
     return fit_clusters(
-        [], data, from_site(ClusterSettings, KIND, settings, site), ReadOptions(site), publish=publish
+        [], data, ClusterSettings.of_site(KIND, settings, site), ReadOptions(site), publish=publish
     )

@@ -11,8 +11,8 @@ import pandas as pd
 from herdstream.models.clusters.fitting import LEAST_AGREEMENT, MOST_R_HAT
 from herdstream.offline.clusters import figures, maps, traits
 from herdstream.offline.clusters.findings import Findings
-from herdstream.offline.clusters.study import some
 from herdstream.offline.jobs.report import Report
+from herdstream.records.wording import counted, some
 
 MOST_PERIODS_DRAWN, MOST_TRAITS_DRAWN = 6, 6
 # Below this share of visits in common, a group is a loose one.
@@ -21,21 +21,25 @@ LOOSE_OVERLAP, ENOUGH_VISITS = 0.35, 30
 
 def headline(findings: Findings) -> str:
     sizes, groups = findings.fit.sizes, len(findings.main)
+    text = f"The {sizes.sum():,} animals form "
     if len(sizes) == 1:
-        return f"The {sizes.sum():,} animals form one group: no clear difference shows in the sites they use."
-    text = f"The {sizes.sum():,} animals form {groups} {'main ' * (groups < len(sizes))}group{'s' * (groups > 1)}"
+        text += "one group: no clear difference shows in the sites they use"
+    else:
+        text += counted(groups, "main group" if groups < len(sizes) else "group")
     if strays := sizes[~findings.is_main].sum():
-        return f"{text}, and {strays:,} of them lie in smaller ones."
-    return f"{text}."
+        text += f", and {strays:,} of them lie in smaller ones"
+    low, high = findings.groups_interval or (groups, groups)
+    span = f"{low} to {high}" if low < high else low
+    return f"{text}." + f" In 95% of the draws there are {span}." * (not low == high == groups)
 
 
 def verdict(findings: Findings) -> str:
     fit, runs = findings.fit, findings.plan.chains
     if fit.trace:
-        how = f"{runs} chain{'s' * (runs > 1)} of {fit.sweeps:,} sweeps, "
+        how = f"{counted(runs, 'chain')} of {fit.sweeps:,} sweeps, "
         how += f"R-hat {fit.r_hat:.2f} (at most {MOST_R_HAT} passes)"
     else:
-        how = f"{runs} variational start{'s' * (runs > 1)} ({LEAST_AGREEMENT} agreement passes)"
+        how = f"{counted(runs, 'variational start')} ({LEAST_AGREEMENT} agreement passes)"
     agreement = f" The least agreement between two of them is {fit.agreement:.2f} (adjusted Rand index)." * (
         runs > 1
     )
@@ -58,6 +62,10 @@ def cautions(findings: Findings) -> list[str]:
         found.append(f"All {len(fit.sizes)} groups that are allowed are filled: {advice}.")
     if fit.prior.most_concentration < findings.plan.prior.most_concentration:
         found.append("Some animals differ by degrees, with no gap between them. They are kept in one group.")
+    if lone := findings.critical_by_one_animal():
+        found.append(
+            f"Critical only by a group of one animal, which a higher --least-share drops: {some(lone)}."
+        )
     well_seen = findings.membership[findings.membership["visits"] >= ENOUGH_VISITS]
     if len(well_seen) and (overlap := well_seen["overlap"].median()) < LOOSE_OVERLAP:
         found.append(
@@ -67,7 +75,7 @@ def cautions(findings: Findings) -> list[str]:
 
 
 def build_report(findings: Findings) -> Report:
-    report, study = Report("Space-use groups"), findings.study
+    report, study = Report("Space-use groups", posterior=findings.posterior), findings.study
     report.text(f"{headline(findings)} {verdict(findings)}")
     for note in study.notes:
         report.text(note)

@@ -1,6 +1,5 @@
 """What a clustering starts from, whichever kind of input it came from."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -10,10 +9,10 @@ import pandas as pd
 from herdstream.models.clusters.visits import Counts
 from herdstream.models.kernel import Floats, Ints
 from herdstream.records.errors import InputError
+from herdstream.records.wording import some
 from herdstream.streams.live.cluster_sites import SiteMap
 
 MOST_SITES, MOST_PERIODS = 20_000, 60
-NAMED = 5
 
 
 class Sightings(NamedTuple):
@@ -62,7 +61,3 @@ def check_size(sites: int, periods: int) -> None:
         raise InputError(f"there are {sites:,} sites, and the limit is {MOST_SITES:,}; use larger ones")
     if periods > MOST_PERIODS:
         raise InputError(f"there are {periods:,} periods, and the limit is {MOST_PERIODS}; use longer ones")
-
-
-def some(names: Sequence[str]) -> str:
-    return ", ".join(names[:NAMED]) + f" and {len(names) - NAMED:,} more" * (len(names) > NAMED)

@@ -10,10 +10,11 @@ from scipy.stats import rankdata
 from herdstream.models.clusters.labels import contingency
 from herdstream.models.kernel import Ints
 from herdstream.offline.clusters.count_columns import ID_NAMES, first_named
-from herdstream.offline.clusters.study import Study, some
+from herdstream.offline.clusters.study import Study
 from herdstream.records.errors import InputError
 from herdstream.records.reading.cells import Faults, as_array, parse_numbers, tidy
 from herdstream.records.sheets.side_tables import Table, read_side_table
+from herdstream.records.wording import some
 
 # Numbers with no more values than this are taken for classes.
 MOST_CLASSES_OF_NUMBERS = 4

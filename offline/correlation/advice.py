@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from herdstream.offline.correlation.settings import in_words
+from herdstream.records.wording import some
 
 NOTABLE_AUTOCORRELATION = 0.3
 STRONG_AUTOCORRELATION = 0.8
 NOTABLE_SHARE = 0.5
-IDS_LISTED = 10
 
 
 def advise(
@@ -19,8 +19,7 @@ def advise(
 ) -> Iterator[str]:
     step, width = in_words(facts["step_s"]), facts["window"]
     if absent:
-        named = ", ".join(absent[:IDS_LISTED]) + ", …" * (len(absent) > IDS_LISTED)
-        yield f"Left out, as solitary or as sharing no step of {step} with another animal: {named}."
+        yield f"Left out, as solitary or as sharing no step of {step} with another animal: {some(absent)}."
     if facts["tracked_share"] < NOTABLE_SHARE:
         yield f"Two or more animals were tracked together for {facts['tracked_share']:.0%} of the time."
     if facts["steps"] < 2 * (width - 1) and len(segments) == 1:

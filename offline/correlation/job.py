@@ -1,7 +1,7 @@
 """`correlate`, from its inputs to its result."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import asdict
+from collections.abc import Sequence
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from herdstream.offline.correlation.report import joined, write_report
 from herdstream.offline.correlation.settings import Settings
 from herdstream.offline.correlation.wide_table import as_plain_table
 from herdstream.offline.jobs.finish import Folder, Result, check_out, finish
-from herdstream.offline.jobs.inputs import Provenance, Source, Time, job_inputs
+from herdstream.offline.jobs.inputs import Inputs, Source, job_inputs
 from herdstream.records.errors import InputError
 from herdstream.records.reading.options import ReadOptions
 from herdstream.records.reading.sources import FrameSource
@@ -25,21 +25,18 @@ def correlate(
     options: ReadOptions,
     settings: Settings,
     *,
-    animals: Collection[str],
-    start: Time,
-    end: Time,
     out: Folder | None,
-    seed: int,
     on_progress: OnProgress,
 ) -> Result:
     check_out(out)
-    fixes, provenance = _read(tables, data, options, on_progress, animals=animals, start=start, end=end)
+    settings = replace(settings, only_herd=settings.only_herd or options.herd)
+    fixes, inputs = _read(tables, data, options, settings, on_progress)
     analyses: list[Analysis] = []
     skipped: dict[str, str] = {}
     for herd_id, herd_fixes in fixes.groupby("herd_id", observed=True):
         on_share = partial(on_progress, "Correlating")
         try:
-            analyses.append(analyse(str(herd_id), herd_fixes, settings, seed, on_share))
+            analyses.append(analyse(str(herd_id), herd_fixes, settings, settings.seed, on_share))
         except Unfit as reason:
             skipped[str(herd_id)] = str(reason)
         on_share(1.0)
@@ -53,22 +50,20 @@ def correlate(
         "cuts": joined(analyses, "cuts").to_dict("records"),
         "herds": {each.herd_id: each.facts | {"notes": each.notes} for each in analyses},
         "skipped": skipped,
+        "notes": inputs.notes,
     }
-    chosen = {"herd": options.herd, "animals": list(animals), "start": start, "end": end}
-    provenance = provenance._replace(settings=asdict(settings) | chosen | provenance.settings, seed=seed)
-    return finish(summary, write_report(analyses, skipped, settings), provenance, out=out)
+    used = {name: value for name, value in asdict(settings).items() if name != "seed"}
+    report = write_report(analyses, skipped, inputs.notes, settings)
+    return finish(summary, report, inputs.provenance(used, settings.seed), out=out)
 
 
 def _read(
     tables: Sequence[Path | pd.DataFrame],
     data: Folder,
     options: ReadOptions,
+    settings: Settings,
     on_progress: OnProgress,
-    *,
-    animals: Collection[str],
-    start: Time,
-    end: Time,
-) -> tuple[pd.DataFrame, Provenance]:
+) -> tuple[pd.DataFrame, Inputs]:
     """Wide tables are read as plain ones, and are still named and hashed as they were given."""
     plain, wide = list(tables), {}
     for place, table in enumerate([] if options.columns else tables):
@@ -77,9 +72,8 @@ def _read(
             plain[place], wide[place] = converted, Source.of(table)
     try:
         with job_inputs(plain, data, options, on_progress) as inputs:
-            fixes = inputs.fixes(herd=options.herd, animals=animals, start=start, end=end)
             inputs.sources = [wide.get(place, source) for place, source in enumerate(inputs.sources)]
-            return fixes, inputs.provenance({}, 0)
+            return inputs.chosen(settings), inputs
     except InputError as error:
         if len(wide) == 1 and str(error).startswith(FrameSource.kind):
             raise InputError(

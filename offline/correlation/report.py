@@ -9,6 +9,7 @@ from herdstream.offline.correlation import plots
 from herdstream.offline.correlation.analysis import Analysis
 from herdstream.offline.correlation.settings import Settings, in_words
 from herdstream.offline.jobs.report import Report
+from herdstream.records.wording import counted
 
 MAX_HERDS_DRAWN = 50
 
@@ -32,10 +33,14 @@ def joined(analyses: Sequence[Analysis], table: str) -> pd.DataFrame:
     return frame
 
 
-def write_report(analyses: Sequence[Analysis], skipped: dict[str, str], settings: Settings) -> Report:
+def write_report(
+    analyses: Sequence[Analysis], skipped: dict[str, str], notes: list[str], settings: Settings
+) -> Report:
     report = Report("Movement correlation")
     report.text(_READING)
     report.text(_METHODS[settings.method])
+    for note in notes:
+        report.text(note)
     for herd_id, reason in skipped.items():
         report.text(f"Herd “{herd_id}” has no result: {reason}.")
     for analysis in analyses[:MAX_HERDS_DRAWN]:
@@ -67,7 +72,7 @@ def _add_herd(report: Report, analysis: Analysis, suffix: str) -> None:
     report.text(
         f"{facts['animals']:,} animals, with a fix about every {in_words(facts['fix_interval_s'])}, give "
         f"{facts['steps']:,} steps of {in_words(facts['step_s'])}. With a least width of {facts['window']:,} rows "
-        f"({in_words((facts['window'] - 1) * facts['step_s'])}) they form {count:,} segment{'s' * (count > 1)}."
+        f"({in_words((facts['window'] - 1) * facts['step_s'])}) they form {counted(count, 'segment')}."
     )
     for note in analysis.notes:
         report.text(note)

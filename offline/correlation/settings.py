@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass
 
 from herdstream.models.correlation.partition import DEFAULT_WIDTH, LEAST_WIDTH, PENALTY_FACTOR
+from herdstream.models.units import SECOND_US, duration_text
+from herdstream.offline.jobs.choice import Choice
 from herdstream.records.errors import InputError
 from herdstream.records.site.sources import duration_s
 
@@ -11,14 +13,15 @@ METHODS = ("optimal", "greedy")
 MAX_WIDTH = 10**9
 
 
-@dataclass(frozen=True)
-class Settings:
+@dataclass(frozen=True, kw_only=True)
+class Settings(Choice):
     window: int | str = DEFAULT_WIDTH  # Rows, or a length of time.
     method: str = "optimal"
     step: str | None = None
     penalty: float = PENALTY_FACTOR
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if self.method not in METHODS:
             raise InputError(f"--method: there is no method {self.method!r}; choose {' or '.join(METHODS)}")
         if not 0 <= self.penalty < math.inf:
@@ -48,7 +51,4 @@ class Settings:
 
 
 def in_words(span_s: float) -> str:
-    for unit, unit_s in (("d", 86400), ("h", 3600), ("min", 60)):
-        if span_s >= unit_s:
-            return f"{span_s / unit_s:.3g} {unit}"
-    return f"{span_s:.3g} s"
+    return duration_text(span_s * SECOND_US)

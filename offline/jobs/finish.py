@@ -20,10 +20,13 @@ from herdstream.offline.jobs.inputs import Provenance
 from herdstream.offline.jobs.publishing import publish_checked
 from herdstream.offline.jobs.report import PAGE, Report
 from herdstream.records.errors import InputError
+from herdstream.records.extras import needs_extra
+from herdstream.records.storage.fingerprints import content_hash
 from herdstream.records.storage.registry import Arrays, Registry
 from herdstream.records.storage.store import Store
 
 if TYPE_CHECKING:
+    import xarray as xr
     from matplotlib.figure import Figure
 
 log = logging.getLogger(__name__)
@@ -47,9 +50,29 @@ class Result(dict[str, Any]):
     def tables(self) -> dict[str, pd.DataFrame]:
         return self.report.tables
 
+    def figure(self, name: str) -> "Figure":
+        """A new matplotlib figure, which you may edit and save."""
+        return self.report.drawn(name)
+
     def figures(self) -> "dict[str, Figure]":
-        """New matplotlib figures, which you may edit and save."""
-        return self.report.figures()
+        return {name: self.figure(name) for name in self.report.figure_names}
+
+    def posterior(self) -> "xr.Dataset":
+        """The draws by `chain` and `draw`, as ArviZ's functions take them."""
+        if "draws" not in self.tables:
+            raise InputError("this result has no posterior draws; fit_clusters and fit_jsmm give them")
+        with needs_extra("bayes"):
+            import xarray as xr
+
+        if self.report.posterior:
+            return self.report.posterior()
+        return xr.Dataset.from_dataframe(self.tables["draws"].set_index(["chain", "draw"]))
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        """In a notebook, what there is to ask for."""
+        parts = {"keys": self, "tables": self.tables, "figures": self.report.figure_names}
+        lines = [f"  {part}: {', '.join(names)}" for part, names in parts.items()]
+        printer.text("\n".join([self.report.title, *lines]))
 
     def save(self, folder: Folder) -> Path:
         """Write the report, and return the path of its page."""
@@ -135,8 +158,6 @@ def _report_draft(
 
 
 def _check_inputs_survive(draft: Path, out: Path, summary: dict[str, Any]) -> None:
-    from herdstream.records.storage.fingerprints import content_hash
-
     for name in summary["inputs"]:
         is_at_risk = (name in (PAGE, SUMMARY) or (draft / name).is_file()) and (out / name).is_file()
         if is_at_risk and content_hash(out / name) in summary["input_fingerprints"]:

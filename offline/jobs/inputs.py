@@ -1,6 +1,7 @@
 """What a job reads, and the record of it that lets someone repeat the job."""
 
 import logging
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -13,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from herdstream.models.units import END_US
+from herdstream.offline.jobs.choice import Choice, Season
 from herdstream.records import arrays
 from herdstream.records.errors import InputError
 from herdstream.records.observations import SIMULATED_PREFIX
@@ -21,6 +23,7 @@ from herdstream.records.reading.unpacking import naming_failures
 from herdstream.records.storage.fingerprints import content_hash
 from herdstream.records.storage.snapshot import Snapshot, Span
 from herdstream.records.storage.store import Store
+from herdstream.records.wording import some
 from herdstream.streams.engine.members import Members
 from herdstream.streams.engine.output import Output
 from herdstream.streams.engine.tracks import Tracks
@@ -67,6 +70,8 @@ class Inputs:
     from_archive: bool
     # The reading options that were given.
     reading: dict[str, Any] = field(default_factory=dict)
+    # On the fixes that were read. They have been logged.
+    notes: list[str] = field(default_factory=list)
     _herds_read: set[str] = field(default_factory=set)
 
     @property
@@ -77,34 +82,72 @@ class Inputs:
     def provenance(self, settings: dict[str, Any], seed: int, *side_inputs: Source) -> Provenance:
         return Provenance([*self.sources, *side_inputs], settings | self.reading, seed, self.simulated)
 
+    def chosen(self, choice: Choice) -> pd.DataFrame:
+        return self.fixes(
+            herd=choice.only_herd,
+            animals=choice.animals,
+            start=choice.start,
+            end=choice.end,
+            season=choice.season,
+        )
+
     def fixes(
-        self, *, herd: str | None = None, animals: Collection[str] = (), start: Time = None, end: Time = None
+        self,
+        *,
+        herd: str | None = None,
+        animals: Collection[str] = (),
+        start: Time = None,
+        end: Time = None,
+        season: str | None = None,
     ) -> pd.DataFrame:
         """Good fixes by animal and time. The ids and the species are categories; absent numbers are NaN."""
         herds = self.snapshot.herds()
         if herd is not None and herd not in herds:
             raise InputError(f"there is no herd {herd!r}. The herds are: {', '.join(herds) or 'none'}")
-        parts = []
+        parts, flags, known = [], Counter[str](), set[str]()
         for herd_id in herds if herd is None else [herd]:
-            for part in self._good(herd_id, span_between(start, end)):
+            for rows, members, tracks in self._flagged(herd_id, span_between(start, end)):
+                known.update(members.ids)
                 if animals:
-                    part = part.filter(pc.is_in(part["animal_id"], pa.array(list(animals), pa.string())))
-                if len(part):
-                    parts.append(part.append_column("herd_id", arrays.same_text(herd_id, len(part))))
+                    rows = rows.filter(pc.is_in(rows["animal_id"], pa.array(list(animals), pa.string())))
+                if season is not None:
+                    rows = rows.filter(Season.of(season).holds(rows["time"]))
+                flags.update(
+                    {each["values"]: each["counts"] for each in rows["flag"].value_counts().to_pylist()}
+                )
+                if len(good := good_fixes(rows)):
+                    solitary = pa.array(tracks.solitary).take(arrays.single(good["animal_id"]).indices)
+                    good = good.append_column("herd_id", arrays.same_text(herd_id, len(good)))
+                    parts.append(good.append_column("solitary", solitary))
                     self._herds_read.add(herd_id)
+        limits = {"--start": start, "--end": end, "--season": season}
+        within = " and ".join(f"{name} {value}" for name, value in limits.items() if value is not None)
+        within = within and f" with {within}"
+        if known and (unknown := sorted(set(animals) - known)):
+            raise InputError(
+                f"there are no good fixes of {some(map(repr, unknown))}{within}. "
+                f"The animals are: {some(sorted(known), 20)}"
+            )
         if not parts:
             raise InputError(
-                "there are no good fixes to work on; `herdstream inspect` shows what a file holds"
+                f"there are no good fixes to work on{within}; `herdstream inspect` shows what a file holds"
             )
+        self._note_flags(flags)
         frame: pd.DataFrame = arrays.join(parts).to_pandas().reindex(columns=FIX_COLUMNS)
         for name in ("herd_id", "animal_id", "species"):
             named = frame[name].astype("category").cat.remove_unused_categories()
             frame[name] = named.cat.reorder_categories(sorted(named.cat.categories))
         if absent := sorted(set(animals) - set(frame["animal_id"].cat.categories)):
-            raise InputError(f"there are no good fixes of {', '.join(map(repr, absent))}")
+            raise InputError(f"there are no good fixes of {some(map(repr, absent))}{within}")
         return frame.sort_values(["animal_id", "time"], kind="stable", ignore_index=True)
 
-    def _good(self, herd_id: str, span: Span) -> Iterator[pa.Table]:
+    def _note_flags(self, flags: Counter[str]) -> None:
+        if reasons := ", ".join(f"{reason} {count:,}" for reason, count in flags.most_common() if reason):
+            flagged = flags.total() - flags[""]
+            self.notes.append(f"Left out as flagged: {flagged:,} of {flags.total():,} fixes ({reasons}).")
+            log.info(self.notes[-1])
+
+    def _flagged(self, herd_id: str, span: Span) -> Iterator[tuple[pa.Table, Members, Tracks]]:
         """Only the engine's first two stages run, as nothing else bears on the flags."""
         members, tracks = Members(), Tracks()
         for until_us, observations in self.snapshot.observations({"fixes": span}, herd_id):
@@ -114,10 +157,7 @@ class Inputs:
             tracks.admit(rows, output)
             if until_us < END_US:
                 tracks.forget(until_us, until_us, until_us)
-            good = good_fixes(output.tables()["fixes"])
-            yield good.append_column(
-                "solitary", pa.array(tracks.solitary).take(arrays.single(good["animal_id"]).indices)
-            )
+            yield output.tables()["fixes"], members, tracks
 
 
 @contextmanager

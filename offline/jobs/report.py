@@ -7,15 +7,17 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from importlib.resources import files
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
 import pandas as pd
 import pyarrow as pa
 
+from herdstream.records.errors import InputError
 from herdstream.streams.export.safe_csv import write_csv
 from herdstream.streams.export.tables import Export
 
 if TYPE_CHECKING:
+    import xarray as xr
     from matplotlib.figure import Figure
 
 PAGE = "report.html"
@@ -36,6 +38,8 @@ class _Block(NamedTuple):
 class Report:
     title: str
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
+    # For a job whose posterior holds more than its table of draws.
+    posterior: "Callable[[], xr.Dataset] | None" = None
     _blocks: list[_Block] = field(default_factory=list)
     _drawings: dict[str, tuple[Draw, tuple[float, float]]] = field(default_factory=dict)
     _files: dict[str, Callable[[Path], object]] = field(default_factory=dict)
@@ -73,22 +77,25 @@ class Report:
             safe = f"_{safe}"
         return safe
 
-    def figures(self) -> "dict[str, Figure]":
-        with _style():
-            return {name: self._drawn(name) for name in self._drawings}
+    @property
+    def figure_names(self) -> list[str]:
+        return list(self._drawings)
 
-    def _drawn(self, name: str) -> "Figure":
+    def drawn(self, name: str) -> "Figure":
         from matplotlib.figure import Figure
 
+        if name not in self._drawings:
+            raise InputError(f"there is no figure {name!r}. There are: {', '.join(self._drawings)}")
         draw, size_in = self._drawings[name]
-        figure = Figure(figsize=size_in, layout="constrained")
-        draw(figure)
+        with _style():
+            figure = Figure(figsize=size_in, layout="constrained")
+            draw(figure)
         return figure
 
     def _png(self, name: str) -> str:
         image = io.BytesIO()
         with _style():
-            self._drawn(name).savefig(image, format="png", dpi=130, metadata={"Software": None})
+            self.drawn(name).savefig(image, format="png", dpi=130, metadata={"Software": None})
         return base64.b64encode(image.getvalue()).decode()
 
     def write_parts(self, folder: Path) -> Callable[[dict[str, Any]], None]:
@@ -96,9 +103,8 @@ class Report:
         from jinja2 import Environment
 
         for name, frame in self.tables.items():
-            table = _as_arrow(frame)
             with (folder / f"{name}.csv").open("wb") as out:
-                write_csv(Export(table.schema, [table]), out)
+                write_frame(frame, out)
         for name, write in self._files.items():
             write(folder / name)
         images = {name: self._png(name) for name in self._drawings}
@@ -141,7 +147,8 @@ def as_label(text: object) -> str:
     return re.sub("^_", " _", str(text).replace("$", r"\$"))
 
 
-def _as_arrow(frame: pd.DataFrame) -> pa.Table:
+def write_frame(frame: pd.DataFrame, out: BinaryIO) -> None:
+    """As CSV that a spreadsheet can open safely, without the index."""
     columns = []
     for _, series in frame.items():
         series = series.infer_objects()
@@ -150,12 +157,15 @@ def _as_arrow(frame: pd.DataFrame) -> pa.Table:
         if pa.types.is_timestamp(column.type):
             column = column.cast(pa.timestamp("us", "UTC"), safe=False)
         columns.append(column)
-    return pa.table(columns, list(map(str, frame.columns)))
+    table = pa.table(columns, list(map(str, frame.columns)))
+    write_csv(Export(table.schema, [table]), out)
 
 
 def _first_rows(frame: pd.DataFrame) -> tuple[list[str], list[list[tuple[str, bool]]]]:
-    """The names, and each cell with whether it is a number."""
-    shown = frame.iloc[:ROWS_SHOWN, :COLUMNS_SHOWN]
+    """The names, and each cell with whether it is a number. Empty columns would push others off the page."""
+    shown = frame.iloc[:ROWS_SHOWN]
+    is_filled = [shown.empty or any(_cell(value)[0] for value in column) for _, column in shown.items()]
+    shown = shown.loc[:, is_filled].iloc[:, :COLUMNS_SHOWN]
     return list(map(str, shown.columns)), [list(map(_cell, row)) for row in shown.itertuples(index=False)]
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 
 from herdstream.models.steps.features import Scales
 from herdstream.models.steps.importance import MOST_FEATURES
-from herdstream.models.steps.terms import features_in
+from herdstream.models.steps.terms import MOVEMENT, features_in, term_values
 from herdstream.offline.steps.context import Contexts
 from herdstream.offline.steps.estimates import Estimates, least_steps
 from herdstream.offline.steps.stream_model import StreamModel
@@ -50,6 +50,8 @@ def notes_on(study: Study, findings: Findings) -> list[str]:
             "own. For these terms the population's figure is from all animals' steps together."
         )
     inflation = findings.by_animal.groupby("term", sort=False)["vif"].median()
+    # A step's length always goes with its logarithm.
+    inflation = inflation.drop([term.name for term in study.terms if term.feature == MOVEMENT])
     if len(high := inflation[inflation > HIGH_INFLATION]):
         names = (f"{term} ({factor:.3g})" for term, factor in high.items())
         notes.append(
@@ -60,6 +62,23 @@ def notes_on(study: Study, findings: Findings) -> list[str]:
             f"Importance is left out: it takes up to {MOST_FEATURES} features, and there are {features}."
         )
     return notes
+
+
+def strata_table(study: Study) -> pd.DataFrame:
+    """What was fitted, in the layout of R's clogit and glmmTMB. Alternatives off the map are left out."""
+    names, parts = [term.name for term in study.terms], []
+    for member in study.members:
+        places, shape = member.places(study.range.plane), member.choices.turn.shape
+        terms = pd.DataFrame(
+            term_values(study.terms, member.variables, shape).reshape(-1, len(names)), columns=names
+        )
+        keys = pd.DataFrame({"taken": (places.index % shape[1] == 0).astype(int)})
+        # A covariate may bear the name of one of these columns.
+        known = pd.concat([keys, places], axis=1).drop(columns=names, errors="ignore")
+        parts.append(pd.concat([known, terms], axis=1))
+    table = pd.concat(parts, ignore_index=True)
+    table.insert(0, "stratum", table.index // shape[1] + 1, allow_duplicates=True)
+    return table[table[names].notna().all(axis=1)].reset_index(drop=True)
 
 
 def movement_table(study: Study, findings: Findings) -> pd.DataFrame:

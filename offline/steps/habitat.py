@@ -8,9 +8,10 @@ import numpy as np
 from herdstream.offline.steps.herds import Range
 from herdstream.offline.steps.settings import StepSettings
 from herdstream.records.errors import InputError
+from herdstream.records.habitat.features import file_and_layer
 from herdstream.records.habitat.grids import Grid, Raster
 from herdstream.records.habitat.layers import Layers
-from herdstream.records.habitat.lines import REACH_M, file_and_layer, read_lines
+from herdstream.records.habitat.lines import REACH_M, read_lines
 from herdstream.records.habitat.plane import check_comparable
 from herdstream.records.habitat.vegetation import Vegetation
 

@@ -9,7 +9,7 @@ import pandas as pd
 from herdstream.models.kernel import Bools, Floats, Ints
 from herdstream.models.steps.paths import StepRule, Tracks
 from herdstream.models.units import DAY_US, HOUR_US, MINUTE_US, SECOND_US, duration_text
-from herdstream.offline.steps.settings import StepSettings
+from herdstream.offline.steps.settings import AUTO, StepSettings
 from herdstream.records.errors import InputError
 from herdstream.records.habitat.plane import Plane
 
@@ -20,6 +20,7 @@ LEAST_GAP_US, GAP_INTERVALS = 30 * SECOND_US, 5
 ROUND_INTERVALS_US = MINUTE_US * np.array([0.5, 1, 2, 3, 5, 10, 15, 20, 30, *(60 * np.r_[1:14, 24])])
 SHARE_SERVED, WORTHWHILE_STEPS = 0.85, 50
 SAMPLE = 200_000
+SIGHTINGS_A_STEP = 8
 
 
 @dataclass(frozen=True)
@@ -148,7 +149,8 @@ def choose_rule(herds: list[Herd], settings: StepSettings, offset_us: int) -> tu
             len(each) + 1 for each in gaps_us
         )
         in_bursts = run_us < LEAST_RUN_US and _typical(gaps_us) > run_us
-        if settings.distance or (interval_us <= FAST_US and not in_bursts and not settings.tolerance):
+        in_time = in_bursts or settings.every or settings.tolerance
+        if settings.distance or (interval_us <= FAST_US and not in_time):
             rule = StepRule(float(settings.distance or STEP_M), gap_us=gap_us, utc_offset_us=offset_us)
             why = ". Steps are" if settings.distance else ", so steps are"
             other = "" if settings.distance else "; --every gives steps in time"
@@ -165,8 +167,10 @@ def choose_rule(herds: list[Herd], settings: StepSettings, offset_us: int) -> tu
         raise InputError(f"--tolerance must be under half of a step's {duration_text(every_us)}")
     # With fixes to spare, taking the first within the tolerance would make every step short.
     early_us = min(late_us, interval_us // 2)
-    rule = StepRule(0.0, every_us, early_us, late_us, every_us + late_us, offset_us)
-    why = ". Steps are" if settings.every else ", so steps are"
+    rule = StepRule(
+        0.0, every_us, early_us, late_us, every_us + late_us, offset_us, every_us // SIGHTINGS_A_STEP
+    )
+    why = ". Steps are" if settings.every not in (None, AUTO) else ", so steps are"
     return (
         rule,
         interval_us,

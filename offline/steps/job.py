@@ -16,7 +16,6 @@ from herdstream.models.steps.terms import features_in
 from herdstream.models.units import SECOND_US
 from herdstream.offline.jobs.finish import Result, check_out, finish_fit
 from herdstream.offline.jobs.inputs import Source, job_inputs
-from herdstream.offline.jobs.settings import from_site
 from herdstream.offline.steps import comparing
 from herdstream.offline.steps.context import by_context
 from herdstream.offline.steps.estimates import animal_table, estimate, least_steps
@@ -51,11 +50,7 @@ def fit_steps(
 ) -> Result:
     check_out(out)
     with job_inputs(tables, data, options, workers.on_progress) as inputs:
-        herds, extent = herds_of(
-            inputs.fixes(
-                herd=settings.only_herd, animals=settings.animals, start=settings.start, end=settings.end
-            )
-        )
+        herds, extent = herds_of(inputs.chosen(settings))
         provenance = inputs.provenance(
             settings.given() | ({"covariates": functions} if functions else {}), settings.seed
         )
@@ -68,12 +63,13 @@ def fit_steps(
         findings = analyse(study, settings, workers)
     for note in study.notes[1:]:
         log.info(note)
+    study.notes += inputs.notes
     provenance = provenance._replace(sources=[*provenance.sources, *map(Source.of, study.habitat.files)])
     stream = findings.stream
     return finish_fit(
         KIND,
         _summary(study, findings),
-        build_report(study, findings),
+        build_report(study, findings, strata=settings.strata),
         provenance,
         stream.follower.to_arrays(),
         stream.held_out,
@@ -156,5 +152,5 @@ def held_out_loss(version: Version, held_out: Arrays) -> Floats:
 
 
 def refit(data: Path | str, site: Site, settings: dict[str, Any], publish: bool) -> Result:
-    chosen = from_site(StepSettings, KIND, settings, site)
+    chosen = StepSettings.of_site(KIND, settings, site)
     return fit_steps([], data, chosen, ReadOptions(site), Workers(), {}, publish=publish)

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -105,7 +106,7 @@ def prepare(
         notes.append(
             f"Steps of zero length ({still:,}) have no direction, and are left out. The fit is of the moves alone."
         )
-    if 2 * sum(map(len, all_steps)) < sum(len(each.time_us) for each in seen) and not rule.by_distance:
+    if not rule.by_distance and 2 * sum(map(len, all_steps)) < _kept_fixes(herds, rule):
         notes.append(
             f"Most fixes are not {duration_text(rule.every_us)} from the last. "
             "Another --every or --tolerance may use more."
@@ -126,6 +127,10 @@ def prepare(
         extent, herds, companies, habitat, surveyor, drawing, members, terms, frozenset(functions), interval_us,
         typical_step_m, together, counts, absent, notes + on_levels,
     )  # fmt: skip
+
+
+def _kept_fixes(herds: list[Herd], rule: StepRule) -> int:
+    return sum(len(cut_steps(herd.tracks, replace(rule, sighting_us=0))[1].time_us) for herd in herds)
 
 
 def _counts(herd: Herd, steps: Steps) -> pd.DataFrame:
@@ -164,23 +169,12 @@ def _nearest_m(member: Member, tracks: Tracks, rule: StepRule) -> Floats:
 
 def _called(name: str, function: Covariate, member: Member, plane: Plane) -> Floats32:
     choices = member.choices
-    options, points = choices.turn.shape[1], choices.points.reshape(-1, 2)
-    columns = {
-        "animal_id": member.animal_id,
-        "time": pd.to_datetime(choices.time_us.repeat(options), unit="us", utc=True),
-    }
-    for suffix, xy in (("", points), ("_start", choices.start.repeat(options, axis=0))):
-        columns |= {f"x{suffix}": xy[:, 0], f"y{suffix}": xy[:, 1]}
-        if plane.crs is not None:
-            columns |= dict(zip((f"lon{suffix}", f"lat{suffix}"), plane.to_lon_lat(xy).T, strict=True))
-    result = function(
-        pd.DataFrame(columns | {"step_length": choices.length_m.ravel(), "turn": choices.turn.ravel()})
-    )
+    result = function(member.places(plane))
     try:
         values = np.asarray(result, np.float32).reshape(choices.turn.shape)
     except (TypeError, ValueError):
         raise InputError(
-            f"the covariate {name!r} must return one number for each of the {len(points):,} rows it is given"
+            f"the covariate {name!r} must return one number for each of the {choices.turn.size:,} rows it is given"
         ) from None
     return np.where(np.isfinite(values), values, np.float32(np.nan))
 

@@ -4,21 +4,23 @@ from collections.abc import Callable
 from functools import cache, partial
 from importlib.util import find_spec
 
+import numpy as np
 import pandas as pd
 
-from herdstream.models.steps.terms import MOVEMENT
+from herdstream.models.steps.terms import MOVEMENT, variables_in
 from herdstream.offline.jobs.report import Report
 from herdstream.offline.steps import context_figures, figures, landscapes
 from herdstream.offline.steps.comparing import SCALE_OF
 from herdstream.offline.steps.context_report import add_group_section
 from herdstream.offline.steps.figures import grid_size_in
-from herdstream.offline.steps.findings import Findings, movement_table
+from herdstream.offline.steps.findings import Findings, movement_table, strata_table
 from herdstream.offline.steps.glossary import meanings_of
 from herdstream.offline.steps.pairwise import LEAST_CASES, choice_curves
 from herdstream.offline.steps.study import Study, listed
+from herdstream.records.wording import counted
 
 
-def build_report(study: Study, findings: Findings) -> Report:
+def build_report(study: Study, findings: Findings, *, strata: bool) -> Report:
     report = Report("Step selection")
     report.text(_headline(study, findings))
     for note in study.notes:
@@ -28,20 +30,30 @@ def build_report(study: Study, findings: Findings) -> Report:
     if findings.contexts is not None:
         add_group_section(report, study, findings.contexts)
     _steps(report, study, findings)
+    if strata:
+        report.table(
+            "strata", strata_table(study), "Every step and alternative, with its terms:", shown=False
+        )
     return report
 
 
 def _headline(study: Study, findings: Findings) -> str:
     table, animals = findings.estimates.population, len({member.animal_id for member in study.members})
-    moves = {term.name for term in study.terms if term.feature == MOVEMENT}
-    table = table[~table["term"].isin(moves)]
-    clear = {"Preferred": table["term"][table["low"] > 0], "Avoided": table["term"][table["high"] < 0]}
-    found = " ".join(f"{verb}: {listed(terms, 12)}." for verb, terms in clear.items() if len(terms))
+    # Where a feature interacts, its own term holds only where the other is zero, as for a step of 1 m.
+    tangled = {name for term in study.terms if len(term.factors) > 1 for name in variables_in([term])}
+    is_feature = np.array([term.feature != MOVEMENT for term in study.terms])
+    is_plain = np.array([not tangled & set(variables_in([term])) for term in study.terms])
+    above, below = is_feature & (table["low"] > 0), is_feature & (table["high"] < 0)
+    clear = {
+        "Preferred": above & is_plain,
+        "Avoided": below & is_plain,
+        "Other than zero, but to be read with the terms that they interact with": (above | below) & ~is_plain,
+    }
+    found = [f"{words}: {listed(table['term'][these], 12)}." for words, these in clear.items() if these.any()]
     return (
-        f"{sum(map(len, study.members)):,} steps of {animals:,} animal{'s' * (animals > 1)} were each "
-        "compared with "
+        f"{sum(map(len, study.members)):,} steps of {counted(animals, 'animal')} were each compared with "
         f"{study.drawing.alternatives} steps that it might have taken. "
-        + (found or "No feature has a 95% interval that excludes zero.")
+        + (" ".join(found) or "No feature has a 95% interval that excludes zero.")
     )
 
 
@@ -51,6 +63,8 @@ def _coefficients(report: Report, study: Study, findings: Findings) -> None:
     report.text(
         "One unit more of a term multiplies the odds of stepping to a place by e to the power of its estimate. "
         "The movement terms only correct how the alternatives were drawn."
+        + " A term that is also in an interaction holds where the other factor is zero."
+        * any(len(term.factors) > 1 for term in study.terms)
         + " The intervals are for animals like these in this group, and not for other groups."
         * study.together
     )

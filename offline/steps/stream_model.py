@@ -42,7 +42,7 @@ def fit_stream_model(study: Study) -> StreamModel:
     """Without ever_used, which needs the future or else an endless memory, and without Python functions."""
     barred = study.functions | ({EVER_USED} - set(study.habitat.layers.covariates))
     terms = [term for term in study.terms if not barred & set(variables_in([term]))]
-    longest_s = MOST_TRAIL_FIXES * max(study.interval_us, study.rule.every_us) / SECOND_US
+    longest_s = MOST_TRAIL_FIXES * max(study.interval_us, study.rule.sighting_us) / SECOND_US
     scales = replace(study.surveyor.scales, recent_s=min(study.surveyor.scales.recent_s, longest_s))
     surveyor, members = replace(study.surveyor, scales=scales), study.members
     if scales != study.surveyor.scales and "recently_used" in variables_in(terms):

@@ -20,6 +20,7 @@ from herdstream.models.steps.terms import FEATURES, Term, features_in, term_valu
 from herdstream.offline.steps.habitat import OpenHabitat
 from herdstream.offline.steps.herds import Herd, Range
 from herdstream.records.errors import InputError
+from herdstream.records.habitat.plane import Plane
 from herdstream.streams.progress import OnProgress, no_progress
 
 # A herd's steps are cut into this many runs in time, and every tenth is held out. Steps that follow each other
@@ -75,6 +76,22 @@ class Member:
 
     def thinned(self, most: int) -> "Member":
         return self if len(self) <= most else self.take(np.arange(most) * len(self) // most)
+
+    def places(self, plane: Plane) -> pd.DataFrame:
+        """A row for each option of each step."""
+        choices, options = self.choices, self.choices.turn.shape[1]
+        columns = {
+            "animal_id": self.animal_id,
+            "time": pd.to_datetime(choices.time_us.repeat(options), unit="us", utc=True),
+        }
+        for suffix, xy in (
+            ("", choices.points.reshape(-1, 2)),
+            ("_start", choices.start.repeat(options, axis=0)),
+        ):
+            columns |= {f"x{suffix}": xy[:, 0], f"y{suffix}": xy[:, 1]}
+            if plane.crs is not None:
+                columns |= dict(zip((f"lon{suffix}", f"lat{suffix}"), plane.to_lon_lat(xy).T, strict=True))
+        return pd.DataFrame(columns | {"step_length": choices.length_m.ravel(), "turn": choices.turn.ravel()})
 
     def strata(self, terms: Sequence[Term]) -> Strata:
         return Strata.of_options(term_values(terms, self.variables, self.choices.turn.shape))

@@ -1,4 +1,4 @@
-"""Habitat layers: rasters, roads and paths, point clouds. See docs/habitat.md.
+"""Map files, and the plane on which they meet the fixes: rasters, lines and polygons, point clouds.
 
-`plane`, `grids` and `layers` need no extra, since the stream loads them. The readers need the habitat extra.
+See docs/steps.md. The stream loads `layers` and what it imports, so only reading a file needs the habitat extra.
 """

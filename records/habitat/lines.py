@@ -5,17 +5,13 @@ from typing import Any, Self
 
 import numpy as np
 import shapely
-from numpy.typing import NDArray
 
 from herdstream.models.kernel import Bools, Floats
 from herdstream.records.errors import InputError
-from herdstream.records.extras import needs_extra
-from herdstream.records.habitat.plane import Plane, check_comparable, reproject
+from herdstream.records.habitat.features import Shapes, read_features
+from herdstream.records.habitat.plane import Plane
 
 REACH_M = {"road": 3.0, "path": 1.0}
-SUFFIXES = (".geojson", ".json", ".gpkg", ".shp")
-
-Shapes = NDArray[Any]
 
 
 class Lines:
@@ -59,41 +55,8 @@ class Lines:
 
 
 def read_lines(source: Path | str, plane: Plane, reach_m: float) -> Lines:
-    """From GeoJSON, a shapefile or a GeoPackage, whose layer is named as in `map.gpkg:roads` if it has several."""
-    with needs_extra("habitat"):
-        import pyogrio
-
-    path, layer = file_and_layer(source)
-    if not path.is_file():
-        raise InputError(f"{path}: there is no such file")
-    if path.suffix.lower() not in SUFFIXES:
-        raise InputError(f"{path}: roads and paths are read from {', '.join(SUFFIXES)} files")
-    try:
-        layers = [name for name, geometry in pyogrio.list_layers(path.resolve()) if geometry]
-        if layer not in layers and (layer or len(layers) > 1):
-            raise InputError(f"{path} has the layers {', '.join(layers)}; name one, as {path}:{layers[0]}")
-        about, _, binary, _ = pyogrio.raw.read(path.resolve(), layer=layer, columns=[], force_2d=True)
-    except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError, IndexError) as error:
-        raise InputError(f"{path} cannot be read as a map layer: {error}") from None
-    shapes = shapely.from_wkb(np.array([], object) if binary is None else binary, on_invalid="ignore")
-    crs = about["crs"]
-    # GeoJSON counts as lon and lat unless it says otherwise, but is often used for plain metres.
-    if (
-        path.suffix.lower() in SUFFIXES[:2]
-        and plane.crs is None
-        and (abs(shapely.get_coordinates(shapes)) > 180).any()
-    ):
-        crs = None
-    check_comparable(str(path), crs, plane.crs)
-    shapes = shapely.transform(shapes, lambda xy: reproject(xy, crs, plane.crs))
-    if not np.isfinite(shapely.get_coordinates(shapes)).all():
-        raise InputError(f"{path} has coordinates that are impossible in its coordinate system, {crs}")
-    lines = Lines.of_shapes(shapes, reach_m)
+    layer = read_features(source, plane)
+    lines = Lines.of_shapes(layer.shapes, reach_m)
     if not len(lines.parts):
-        raise InputError(f"{path} holds no lines or areas")
+        raise InputError(f"{layer.path} holds no lines or areas")
     return lines
-
-
-def file_and_layer(source: Path | str) -> tuple[Path, str | None]:
-    file, colon, layer = str(source).rpartition(":")
-    return (Path(file), layer) if colon and file.lower().endswith(".gpkg") else (Path(source), None)

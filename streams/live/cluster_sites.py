@@ -10,7 +10,7 @@ import shapely
 
 from herdstream.models.clusters.membership import UNSEEN
 from herdstream.models.kernel import Floats, Ints
-from herdstream.records.habitat.lines import Shapes
+from herdstream.records.habitat.features import Shapes
 from herdstream.records.habitat.plane import Plane
 
 ELSEWHERE = "elsewhere"

@@ -96,6 +96,8 @@ def test_the_deer_with_interactions_and_its_landscape(tmp_path):
         "forest:log_step_length": (0.257, 0.058),
     }.items():
         assert fit["coefficients"][term]["estimate"] == pytest.approx(estimate, abs=se)
+    # The term for forest alone is below zero, but holds only for a step of 1 m.
+    assert "Avoided" not in (tmp_path / "report/report.html").read_text()
     with rasterio.open(tmp_path / "report/landscape.tif") as landscape:
         # The middle of the large wood, and fields to its east.
         places = rasterio.warp.transform(
@@ -130,6 +132,17 @@ def test_classes_and_functions_are_recovered_for_a_population(tmp_path, raster):
     assert "slope" not in fit["left_out"] and "eastward" not in fit["stream_coefficients"]
     movement = fit.tables["movement"].mean(numeric_only=True)
     assert movement["corrected_shape"] == pytest.approx(2, rel=0.15)
+
+
+def test_the_strata_give_other_software_the_same_fit(tmp_path, raster):
+    fit = herdstream.fit_steps(
+        walkers({2: 0.8}), tmp_path, rasters=raster("meadow", CLASSES == 2), alternatives=9, strata=True
+    )
+    strata, found = fit.tables["strata"], fit.tables["coefficients"].set_index("term")["estimate"]
+    assert (strata.groupby("stratum")["taken"].sum() == 1).all() and len(strata) == 10 * fit["steps"]
+    odds = np.exp(strata[found.index] @ found)
+    residuals = strata["taken"] - odds / odds.groupby(strata["stratum"]).transform("sum")
+    assert list(residuals @ strata[found.index]) == pytest.approx([0] * 4, abs=1e-3)
 
 
 def test_troubles_are_explained_and_spoil_nothing_else(tmp_path, raster):

@@ -1,5 +1,7 @@
 """What fetching from vendors and sending to recipients have in common."""
 
+import re
+
 import httpx
 
 from herdstream.records.errors import HerdstreamError, InputError
@@ -17,8 +19,9 @@ class RemoteFailure(HerdstreamError):
 
 
 def secret_of(variable: str, key: str) -> str:
-    # The variable is not named, in case the secret itself was written in its place.
-    shown_as = f"the environment variable that {key} names"
+    # The secret itself may have been written in the variable's place, so only what is surely a name is shown.
+    is_a_name = re.fullmatch(r"[A-Z]+(_[A-Z0-9]{1,12})+", variable)
+    shown_as = f"the environment variable {variable if is_a_name else f'that {key} names'}"
     if not (secret := (read_secret(variable, shown_as) or "").strip()):
         raise InputError(f"{shown_as} is not set")
     return secret

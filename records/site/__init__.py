@@ -1,1 +1,4 @@
-"""The site file: `settings` loads it, `roster` makes the roster of it, and the others declare its sections."""
+"""The site file. `settings` loads it, and `roster` and `places` read the animals and the files that it names.
+
+`converting` and `addresses` serve the other modules, each of which declares one section.
+"""

@@ -103,7 +103,9 @@ class Alerts(Limits, frozen=True):
             for setting in ("stay_inside", "keep_out", "near_m"):
                 for name in getattr(level, setting) or ():
                     if name not in places:
-                        known = ", ".join(list(places)[:20]) or "none; name a GeoJSON file as alerts.zones"
+                        known = (
+                            ", ".join(list(places)[:20]) or "none; name a GeoJSON or KML file as alerts.zones"
+                        )
                         raise InputError(
                             f"{key}.{setting}: no zone or paddock is named {name!r}. There are {known}"
                         )

@@ -10,6 +10,7 @@ import msgspec
 
 from herdstream.records.errors import InputError
 from herdstream.records.site.addresses import check_variable, is_loopback
+from herdstream.records.site.converting import convert
 
 DEFAULT_PROFILE = "default"
 
@@ -70,15 +71,12 @@ class DeviceProfile(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dic
 
     @cached_property
     def mapped_fields(self) -> dict[str, DecodedField]:
-        mapped = {}
-        for column, field in self.fields.items():
-            try:
-                mapped[column] = msgspec.convert(
-                    {"path": field} if isinstance(field, str) else field, DecodedField
-                )
-            except msgspec.ValidationError as error:
-                raise InputError(f"fields.{column}: {str(error).replace('`$.', '`')}") from None
-        return mapped
+        return {
+            column: convert(
+                f"fields.{column}", {"path": field} if isinstance(field, str) else field, DecodedField
+            )
+            for column, field in self.fields.items()
+        }
 
 
 class DeviceIndex:

@@ -8,6 +8,7 @@ import msgspec
 from herdstream.records.checks import check_id, minute_of_day
 from herdstream.records.errors import InputError
 from herdstream.records.site.addresses import check_plain_address, check_variable
+from herdstream.records.site.converting import convert
 from herdstream.records.site.sources import duration_s
 
 Severity = Literal["info", "warning", "critical"]
@@ -157,11 +158,7 @@ class Notify(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict=True)
                 raise InputError(f"to.{name}: it needs a kind, one of {', '.join(_KINDS)}")
             if entry["kind"] == "apprise" and "url" in entry:
                 raise InputError(f"to.{name}.url: it holds a login, so name a variable for it in url_env")
-            try:
-                found[name] = msgspec.convert(entry, Recipient)
-            except msgspec.ValidationError as error:
-                problem, _, key = str(error).partition(" - at `$")
-                raise InputError(f"to.{name}{key.rstrip('`')}: {problem}") from None
+            found[name] = convert(f"to.{name}", entry, Recipient)
         return found
 
     def quiet_minutes(self, recipient: Recipient | None = None) -> tuple[int, ...]:

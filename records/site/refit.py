@@ -6,6 +6,7 @@ import msgspec
 
 from herdstream.records.errors import InputError
 from herdstream.records.model_kinds import KINDS
+from herdstream.records.site.converting import convert
 from herdstream.records.site.sources import duration_s
 
 
@@ -33,8 +34,5 @@ def read_schedule(section: Any) -> dict[str, RefitJob]:
         # `every` is the schedule's, so a fit's own option of that name is written `step`.
         if "step" in settings:
             settings["every"] = settings.pop("step")
-        try:
-            schedule[kind] = msgspec.convert(own | {"settings": settings}, RefitJob)
-        except msgspec.ValidationError as error:
-            raise InputError(f"refit.{kind}: {error}") from None
+        schedule[kind] = convert(f"refit.{kind}", own | {"settings": settings}, RefitJob)
     return schedule

@@ -1,10 +1,9 @@
 """From the site file's sections, and the files that it names, to a checked roster."""
 
-import json
 from collections import defaultdict
 from datetime import UTC, date, datetime, time, timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 from zoneinfo import ZoneInfo
 
 import msgspec
@@ -13,6 +12,7 @@ from herdstream.records.checks import check_id, minute_of_day
 from herdstream.records.errors import InputError
 from herdstream.records.roster import Animal, Deployment, Roster, device_key, end_at_reuse, find_overlap
 from herdstream.records.site.alerts import Alerts
+from herdstream.records.site.places import read_places
 from herdstream.records.species import Traits, plain_species, usual_traits
 
 if TYPE_CHECKING:
@@ -28,8 +28,8 @@ def build_roster(site: "Site") -> Roster:
             for each in _reference(site.folder / site.movebank_reference)
             if device_key(each.device) not in own
         ]
-    paddocks = _places(site.folder / site.paddocks, "paddock") if site.paddocks else {}
-    zones = _places(site.folder / site.alerts.zones, "zone") if site.alerts.zones else {}
+    paddocks = read_places(site.folder / site.paddocks, "paddock") if site.paddocks else {}
+    zones = read_places(site.folder / site.alerts.zones, "zone") if site.alerts.zones else {}
     if shared := [name for name in zones if paddocks.get(name, zones[name]) != zones[name]]:
         raise InputError(f"alerts.zones: a paddock is also named {shared[0]!r}; rename one of them")
     site.alerts.check(paddocks | zones)
@@ -68,6 +68,11 @@ def _animals(site: "Site") -> dict[str, Animal]:
         for animal in herd.animals
     ]
     listed += [
+        (f"herds.{name}.collars.{collar}", animal, name)
+        for name, herd in site.herds.items()
+        for collar, animal in herd.collars.items()
+    ]
+    listed += [
         (f"animals.{name}.herd", name, entry.herd)
         for name, entry in site.animals.items()
         if entry.herd is not None
@@ -96,6 +101,10 @@ def _animals(site: "Site") -> dict[str, Animal]:
 
 def _deployments(site: "Site") -> list[Deployment]:
     keys: dict[Deployment, str] = {}
+    for name, herd in site.herds.items():
+        for collar, animal in herd.collars.items():
+            key = f"herds.{name}.collars.{collar}"
+            keys[Deployment(_id(collar, key), _id(animal, key), None, None)] = key
     for place, entry in enumerate(site.deployments, 1):
         key = f"deployments[{place}]"
         start_us, end_us = (
@@ -110,9 +119,11 @@ def _deployments(site: "Site") -> list[Deployment]:
         keys[deployment] = key
     if overlap := find_overlap(keys):
         first, second = overlap
+        advice = f"give {keys[first]} an end no later than this start"
+        if any(keys[each].startswith("herds.") for each in overlap):
+            advice = f"see {keys[first]}. Write a collar that changes animals under [[deployments]] alone"
         raise InputError(
-            f"{keys[second]}: collar {second.device!r} is still on {first.animal!r} then; "
-            f"give {keys[first]} an end no later than this start"
+            f"{keys[second]}: collar {second.device!r} is still on {first.animal!r} then; {advice}"
         )
     return list(keys)
 
@@ -154,44 +165,3 @@ def _time_us(value: Any, key: str, site: "Site") -> int:
                 f"{key}: the clocks in {site.timezone} change at {value}; add its offset, as in +01:00"
             )
     return (when - datetime(1970, 1, 1, tzinfo=UTC)) // timedelta(microseconds=1)
-
-
-def _places(path: Path, kind: Literal["paddock", "zone"]) -> dict[str, dict[str, Any]]:
-    """GeoJSON geometries by name. A zone may also be a line or a point."""
-    import shapely
-
-    setting = "paddocks" if kind == "paddock" else "alerts.zones"
-    try:
-        document = json.loads(path.read_bytes())
-        features = document["features"] if document["type"] == "FeatureCollection" else [document]
-        described = [
-            ({key.lower(): value for key, value in (each["properties"] or {}).items()}, each["geometry"])
-            for each in features
-        ]
-    except OSError as error:
-        raise InputError(f"{setting}: {path}: {error.strerror}") from None
-    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
-        raise InputError(f"{setting}: {path} is not a GeoJSON FeatureCollection ({error!r})") from None
-    places = {}
-    for place, (properties, geometry) in enumerate(described, 1):
-        key = f"{setting}: {path}, feature {place}"
-        names = [properties[name] for name in ("name", kind, "id") if properties.get(name) is not None]
-        if not names:
-            raise InputError(f"{key}: it needs a property name")
-        name = _id(str(names[0]).strip(), key)
-        shape = shapely.from_geojson(json.dumps(geometry), on_invalid="ignore")
-        if shape is None or shape.is_empty or (kind == "paddock" and "Polygon" not in shape.geom_type):
-            others = "" if kind == "paddock" else ", or a line or a point"
-            raise InputError(
-                f"{key} ({name}): it must be a Polygon or MultiPolygon with closed rings{others}"
-            )
-        if not shapely.box(-180, -90, 180, 90).covers(shape.envelope):
-            raise InputError(
-                f"{key} ({name}): its coordinates must be longitude and latitude; export it in WGS 84"
-            )
-        if not shape.is_valid:
-            raise InputError(f"{key} ({name}): its outline is not valid: {shapely.is_valid_reason(shape)}")
-        if name in places:
-            raise InputError(f"{key}: another {kind} is named {name!r}")
-        places[name] = geometry
-    return places

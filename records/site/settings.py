@@ -1,6 +1,5 @@
 """The site file: what the data do not say about themselves. docs/site.md describes it."""
 
-import re
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any, get_args, get_origin
@@ -11,6 +10,7 @@ from herdstream.records.checks import check_timezone
 from herdstream.records.errors import InputError
 from herdstream.records.roster import Roster
 from herdstream.records.site.alerts import Alerts
+from herdstream.records.site.converting import convert
 from herdstream.records.site.dashboard import Dashboard
 from herdstream.records.site.devices import DeviceIndex, DeviceProfile, Mqtt
 from herdstream.records.site.notify import Notify
@@ -27,6 +27,8 @@ class _Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 class Herd(_Section, frozen=True):
     animals: tuple[Id, ...] = ()
+    # Animals by collar. Each is of this herd, and wears its collar at all times.
+    collars: dict[str, Id] = {}
     species: str | None = None
     # Local times of day.
     milking: tuple[Any, ...] = ()
@@ -134,17 +136,9 @@ def _section(key: str, value: Any) -> Any:
         return read_schedule(value)
     kind = _KEYS[key]
     if get_origin(kind) is dict and isinstance(value, dict):
-        return {name: _convert(f"{key}.{name}", entry, get_args(kind)[1]) for name, entry in value.items()}
+        return {name: convert(f"{key}.{name}", entry, get_args(kind)[1]) for name, entry in value.items()}
     if get_origin(kind) is tuple and isinstance(value, list):
         return tuple(
-            _convert(f"{key}[{place}]", entry, get_args(kind)[0]) for place, entry in enumerate(value, 1)
+            convert(f"{key}[{place}]", entry, get_args(kind)[0]) for place, entry in enumerate(value, 1)
         )
-    return _convert(key, value, kind)
-
-
-def _convert(key: str, value: Any, kind: Any) -> Any:
-    try:
-        return msgspec.convert(value, kind)
-    except msgspec.ValidationError as error:
-        problem, *inner = re.split(r" - at `\$(.*)`$", str(error))
-        raise InputError(f"{key}{''.join(inner)}: {problem}") from None
+    return convert(key, value, kind)

@@ -45,7 +45,7 @@ class _Watch:
     def _take_settled(self, ledger: Ledger, now_s: float) -> None:
         """Take what is new in the files that have stopped changing."""
         if not self._folder.is_dir():
-            raise InputError(f"path: {self._folder} is not a folder")
+            raise InputError(f"path: {self._folder} is not a folder; make it, or correct the path")
         # A file that was refused is tried again when it changes, or when the settings for reading it do.
         options = self._ingest.options
         for_reading = replace(options, site=Site(timezone=options.site.timezone, tables=options.site.tables))

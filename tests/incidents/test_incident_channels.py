@@ -241,7 +241,7 @@ def test_the_command_tries_each_recipient(tmp_path, receiver, mailbox, monkeypat
     assert outcome.exit_code == 1 and outcome.stdout.splitlines() == [
         "hook: delivered",
         "farmer: delivered",
-        "er: not delivered: the environment variable that key_env names is not set",
+        "er: not delivered: the environment variable GUNDI_API_KEY is not set",
     ]
     assert (receiver.kinds(), mailbox[0]["Subject"]) == (["test"], "Test: herdstream can reach farmer")
     monkeypatch.setenv("GUNDI_API_KEY", "gundi-key-1")

@@ -1,4 +1,5 @@
 import json
+import zipfile
 
 import pandas as pd
 import pytest
@@ -71,6 +72,12 @@ def test_an_animal_moves_at_local_midnight_and_a_stranger_is_unknown(tmp_path):
     assert wearer(site, "2026-01-01T00:00Z", "stray").standing == "unknown"
 
 
+def test_a_herds_collars_name_its_animals(tmp_path):
+    site = site_of(tmp_path, '[herds.milkers]\nspecies = "cattle"\n[herds.milkers.collars]\n4101 = "Daisy"')
+    found = wearer(site, "2026-01-01T00:00Z", "4101")
+    assert (found.herd_id, found.animal_id, found.traits) == ("milkers", "Daisy", usual_traits("cattle"))
+
+
 def test_species_are_known_by_common_and_latin_names():
     assert usual_traits("Bos taurus") == usual_traits("COW") != Traits() == usual_traits("cattle egret")
     assert usual_traits("Panthera pardus kotiya").solitary
@@ -109,6 +116,10 @@ DEPLOYMENT = '[[deployments]]\ndevice = "c"\nanimal = "a"\n'
         ('[[moves]]\nanimal = "a"\nherd = "b"', r"moves\[1\]: .*`at`"),
         ('paddocks = "absent.geojson"', "paddocks: .*absent.geojson: No such file"),
         ('paddocks = "site.toml"', "paddocks: .* is not a GeoJSON"),
+        ('[herds.a]\ntimezone = "UTC"', "herds.a: .*above the first"),
+        ('[herds.a]\nspecis = "cow"', "herds.a: .*the keys here are animals, collars, species"),
+        ('[alerts]\nstay_inside = "top"', "alerts.stay_inside: .*write a list"),
+        ('[herds.a.collars]\nc = "b"\n' + DEPLOYMENT, r"collar 'c' is still on .*\[\[deployments\]\] alone"),
         ("\ntimezone = UTC", "line 2"),
     ],
 )
@@ -135,3 +146,43 @@ def test_a_bad_paddock_is_named(tmp_path, properties, ring, message):
     (tmp_path / "p.geojson").write_text(json.dumps({"type": "FeatureCollection", "features": [feature]}))
     with pytest.raises(InputError, match=f"feature 1.*{message}"):
         site_of(tmp_path, 'paddocks = "p.geojson"')
+
+
+def kml_ring(side, text):
+    return f"<{side}BoundaryIs><LinearRing><coordinates>\n {text}\n</coordinates></LinearRing></{side}BoundaryIs>"
+
+
+KML = f"""<?xml version="1.0" encoding="UTF-8"?>
+<kml xmlns="http://www.opengis.net/kml/2.2"><Document><name>Farm</name><Folder>
+<Placemark><name>Gate</name><Point><coordinates>1,2,0</coordinates></Point></Placemark>
+<Placemark><name>Pré haut</name><MultiGeometry><Point><coordinates>1,1</coordinates></Point><Polygon>
+{kml_ring("outer", "0,0,0 9,0,0 9, 8,0 0,0,0")}{kml_ring("inner", "6,1 7,1 7,2 6,1")}
+</Polygon></MultiGeometry></Placemark></Folder></Document></kml>"""
+
+
+@pytest.mark.parametrize("name", ["farm.kml", "farm.KMZ"])
+def test_paddocks_and_zones_may_be_drawn_in_google_earth(tmp_path, name):
+    (tmp_path / "farm.kml").write_text(KML, encoding="utf-8")
+    with zipfile.ZipFile(tmp_path / "farm.KMZ", "w", zipfile.ZIP_DEFLATED) as packed:
+        packed.writestr("doc.kml", KML)
+    roster = site_of(tmp_path, f'paddocks = "{name}"\n[alerts]\nzones = "{name}"').roster
+    rings = [[[0, 0], [9, 0], [9, 8], [0, 0]], [[6, 1], [7, 1], [7, 2], [6, 1]]]
+    assert roster.paddocks == {"Pré haut": {"type": "Polygon", "coordinates": rings}}
+    assert roster.zones == roster.paddocks | {"Gate": {"type": "Point", "coordinates": [1, 2]}}
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("a.kml", KML[:300], "cannot be read as KML"),
+        ("a.kmz", KML, "cannot be read as KML"),
+        ("a.kml", KML.replace("9,0,0", "nan,0,0"), "feature 1"),
+        ("a.kml", KML.replace("9,0,0", "9"), "feature 1"),
+        ("a.kml", "<kml><NetworkLink/></kml>", "not a link"),
+    ],
+    ids=["cut", "no zip", "nan", "half a position", "link"],
+)
+def test_a_bad_map_is_explained(tmp_path, name, text, message):
+    (tmp_path / name).write_text(text, encoding="utf-8")
+    with pytest.raises(InputError, match=f"paddocks: .*{message}"):
+        site_of(tmp_path, f'paddocks = "{name}"')

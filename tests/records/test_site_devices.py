@@ -16,7 +16,7 @@ from support.reading import save
         ('devices.default.fields.lat = "gps..lat"', "devices.default: fields.lat: 'gps..lat' is no path"),
         ('devices.default.fields.lat = { path = "a", unit = "m" }', "fields.lat.unit: 'm' is no unit"),
         ('devices.default.fields.lat = { path = "a", scale = 0 }', "fields.lat: scale"),
-        ('devices.default.fields.lat = { path = "a", scale = "big" }', "fields.lat: Expected `float`"),
+        ('devices.default.fields.lat = { path = "a", scale = "big" }', "fields.lat.scale: Expected `float`"),
         ("mqtt.port = 70000", "mqtt.port"),
         ('mqtt.topics = ["a/#/b"]', "mqtt: topics: 'a/#/b' is no topic filter"),
         ('mqtt.password_env = "PASSWORD"', "mqtt: password_env: a password needs a username"),

@@ -2,11 +2,14 @@
 
 import logging
 import math
+from collections.abc import Callable
 
 QUIET_S = 60.0
 
 
-class _OnceInAWhile(logging.Filter):
+class OnceInAWhile(logging.Filter):
+    """Each line of code may log once a minute."""
+
     def __init__(self) -> None:
         super().__init__()
         self._shown_at_s: dict[tuple[str, int], float] = {}
@@ -19,9 +22,8 @@ class _OnceInAWhile(logging.Filter):
         return True
 
 
-def throttle_logs(package: str) -> None:
-    """Each line of an imported package may log once a minute."""
-    once_in_a_while = _OnceInAWhile()
+def filter_logs(package: str, shows: logging.Filter | Callable[[logging.LogRecord], bool]) -> None:
+    """For every logger of an imported package: a filter on its root alone would not see their records."""
     for name in list(logging.root.manager.loggerDict):
         if name.partition(".")[0] == package:
-            logging.getLogger(name).addFilter(once_in_a_while)
+            logging.getLogger(name).addFilter(shows)

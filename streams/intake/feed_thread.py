@@ -2,11 +2,13 @@
 
 import logging
 import threading
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 from herdstream.records.errors import HerdstreamError, InputError
 from herdstream.records.reading.json_rows import read_messages
+from herdstream.streams.backoff import Backoff
 from herdstream.streams.intake.ingest import Ingest
 
 log = logging.getLogger(__name__)
@@ -14,7 +16,6 @@ log = logging.getLogger(__name__)
 BATCH_MESSAGES = 5000
 BATCH_BYTES = 4 * 2**20
 POLL_S = 0.2
-FIRST_RETRY_S, LONGEST_RETRY_S = 0.5, 10.0
 _CLOSING_WAIT_S = 30.0
 
 
@@ -24,7 +25,7 @@ class Feed(ABC):
         self.closing = threading.Event()
         self.name = name
         self.failure: str | None = None
-        self._retry_s = FIRST_RETRY_S
+        self._backoff = Backoff(first_s=0.5, longest_s=10.0)
         self._thread = threading.Thread(target=self._keep_following, name=name, daemon=True)
 
     @abstractmethod
@@ -47,13 +48,12 @@ class Feed(ABC):
             self.failure = str(error)
             unforeseen = None if isinstance(error, HerdstreamError | OSError) else error
             log.error("%s: %s. Trying again.", self.name, error, exc_info=unforeseen)
-        self.closing.wait(self._retry_s)
-        self._retry_s = min(2 * self._retry_s, LONGEST_RETRY_S)
+        self.closing.wait(self._backoff.next_s(time.monotonic()))
 
     def recovered(self) -> None:
         if self.failure is not None:
             log.info("%s is working again.", self.name)
-        self.failure, self._retry_s = None, FIRST_RETRY_S
+        self.failure = None
 
     def close(self) -> None:
         self.closing.set()
@@ -73,8 +73,9 @@ def take_messages(ingest: Ingest, bodies: Sequence[bytes]) -> None:
             take_messages(ingest, bodies[len(bodies) // 2 :])
             return
         unreadable = [(str(error), bodies[0])]
-    for reason, body in unreadable:
-        ingest.dead_letter(reason, body)
+    # Together, since thousands of round trips would outlast the broker's patience, and all would come again.
+    if unreadable:
+        ingest.dead_letters(unreadable)
 
 
 def _accept(ingest: Ingest, bodies: Sequence[bytes]) -> list[tuple[str, bytes]]:

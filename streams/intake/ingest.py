@@ -137,7 +137,10 @@ class Ingest:
 
     def dead_letter(self, reason: str, message: bytes) -> None:
         """Keep input that cannot be used, with the reason."""
-        self._append([_dead_letter("bad_input", reason, message)])
+        self.dead_letters([(reason, message)])
+
+    def dead_letters(self, reasons_and_messages: Sequence[tuple[str, bytes]]) -> None:
+        self._append([_dead_letter("bad_input", *each) for each in reasons_and_messages])
 
     def accept(
         self, observations: Observations, rejections: Sequence[Rejection] = (), allowed: Herds = None

@@ -16,8 +16,10 @@ class Unavailable(HerdstreamError):
 
 
 class Log(Protocol):
-    partitions: int
     latest: "Latest"
+
+    @property
+    def partitions(self) -> int: ...
 
     def append(self, messages: Iterable[tuple[str, bytes]]) -> None:
         """Add messages, each under its herd. They are durable when this returns."""

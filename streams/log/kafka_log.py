@@ -2,28 +2,25 @@
 
 import contextlib
 import logging
-import os
+import math
 import threading
 import time
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 import msgspec
-from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
-from kafka.errors import KafkaError, TopicAlreadyExistsError
+from kafka import KafkaConsumer, KafkaProducer
+from kafka.errors import KafkaError
 
-from herdstream.records.errors import InputError
 from herdstream.streams.log.interface import Unavailable
 from herdstream.streams.log.kafka_security import client_settings
+from herdstream.streams.log.kafka_topics import TIMEOUT_S, ensure_topics
 from herdstream.streams.log.latest import HerdNow, Latest
 from herdstream.streams.log.status import Status
 
 log = logging.getLogger(__name__)
 
-PARTITIONS = 12
-TIMEOUT_S = 15
 SILENT_WORKER_S = 30
-LONGEST_RECONNECT_WAIT_MS = 2000
 
 
 class Report(msgspec.Struct):
@@ -34,88 +31,72 @@ class Report(msgspec.Struct):
     news: HerdNow | None = None
 
 
-class Topics(NamedTuple):
-    broker: str
-    log: str
-    status: str
-    # Plain JSON from other people's producers.
-    observations: str
-    partitions: int
-    # Offsets mean nothing in a topic that has been deleted and made again, and that has a new id.
-    log_id: str
-
-    def partition_name(self, partition: int) -> str:
-        return f"{self.log_id}/{partition}"
-
-
-def ensure_topics(broker: str) -> Topics:
-    """Make the topics where they are missing. Those that exist keep their settings."""
-    if not all(address.rpartition(":")[2].isdecimal() for address in broker.split(",")):
-        raise InputError(f"the broker must be HOST:PORT, not {broker!r}")
-    prefix = os.environ.get("HERDSTREAM_TOPIC_PREFIX", "herdstream")
-    log_topic, status_topic, json_topic = (f"{prefix}.{name}" for name in ("log", "status", "observations"))
-    wanted = {
-        # Kafka otherwise answers before it has synced, and a lone broker would forget that in a power cut.
-        log_topic: {"num_partitions": PARTITIONS, "configs": {"flush.messages": "1"}},
-        json_topic: {"num_partitions": PARTITIONS},
-        status_topic: {"num_partitions": 1, "configs": {"retention.ms": "600000", "segment.ms": "600000"}},
-    }
-    try:
-        admin = KafkaAdminClient(**client_settings(broker), bootstrap_timeout_ms=TIMEOUT_S * 1000)
-        with contextlib.closing(admin):
-            for name in wanted.keys() - set(admin.list_topics()):
-                with contextlib.suppress(TopicAlreadyExistsError):
-                    admin.create_topics({name: wanted[name]})
-            admin.wait_for_topics(list(wanted))
-            (described,) = admin.describe_topics([log_topic])
-    except KafkaError as error:
-        raise Unavailable(f"cannot set up topics on the Kafka broker at {broker}: {error}") from None
-    return Topics(
-        broker, log_topic, status_topic, json_topic, len(described["partitions"]), str(described["topic_id"])
-    )
-
-
 class KafkaSender:
     def __init__(self, broker: str) -> None:
-        self.topics = ensure_topics(broker)
-        self._producer = KafkaProducer(
-            **client_settings(broker),
-            acks="all",
-            enable_idempotence=True,
-            max_block_ms=TIMEOUT_S * 1000,
-            request_timeout_ms=TIMEOUT_S * 500,
-            delivery_timeout_ms=TIMEOUT_S * 1000,
-            reconnect_backoff_max_ms=LONGEST_RECONNECT_WAIT_MS,
-            metrics_enabled=False,
-        )
         self._failure: str | None = None
+        # Of the last broadcast. The broker gives -1 for a message that it already had.
+        self._offsets: dict[str, int] = {}
+        self._connecting = threading.Lock()
+        self._connect(broker)
+
+    def _connect(self, broker: str) -> None:
+        self.topics = ensure_topics(broker, check_log=True)
+        with self._reporting_failure():
+            self._producer = KafkaProducer(
+                **client_settings(broker),
+                acks="all",
+                enable_idempotence=True,
+                allow_auto_create_topics=False,
+                bootstrap_timeout_ms=TIMEOUT_S * 1000,
+                max_block_ms=TIMEOUT_S * 1000,
+                request_timeout_ms=TIMEOUT_S * 500,
+                delivery_timeout_ms=TIMEOUT_S * 1000,
+                metrics_enabled=False,
+            )
+
+    @contextlib.contextmanager
+    def _reporting_failure(self) -> Iterator[None]:
+        try:
+            yield
+        # kafka-python raises ValueError for a topic or partition that has gone.
+        except (KafkaError, ValueError) as error:
+            failure = f"the Kafka broker at {self.topics.broker} did not take the message: {error}"
+            self._failure = failure
+            raise Unavailable(failure) from None
 
     def append(self, messages: Iterable[tuple[str, bytes]]) -> None:
         # While the broker is away, only the ticks wait for it. Requests that waited too would pile up.
         if failure := self._failure:
             raise Unavailable(failure)
-        self._send({"key": herd_id.encode(), "value": message} for herd_id, message in messages)
+        self._send([{"key": herd_id.encode(), "value": message} for herd_id, message in messages])
 
     def broadcast(self, message: bytes) -> dict[str, int]:
-        sent = self._send(
-            {"partition": partition, "value": message} for partition in range(self.topics.partitions)
-        )
-        return {self.topics.partition_name(each.partition): each.offset for each in sent}
-
-    def _send(self, records: Iterable[dict[str, Any]]) -> list[Any]:
-        try:
-            sending = [self._producer.send(self.topics.log, **record) for record in records]
-            sent = [each.get(2 * TIMEOUT_S) for each in sending]
-        except KafkaError as error:
-            self._failure = failure = (
-                f"the Kafka broker at {self.topics.broker} did not take the message: {error}"
+        with self._connecting:
+            if self._failure:
+                # After a refusal an idempotent producer fails for good, and the topic may be a new one by now.
+                with self._reporting_failure():
+                    self._producer.close(timeout=0)
+                self._connect(self.topics.broker)
+            sent = self._send(
+                [{"partition": each, "value": message} for each in range(self.topics.partitions)]
             )
-            raise Unavailable(failure) from None
-        self._failure = None
-        return sent
+            offsets = {self.topics.partition_name(each.partition): each.offset for each in sent}
+            went_back = any(0 <= offset <= self._offsets.get(name, -1) for name, offset in offsets.items())
+            self._offsets = offsets
+            self._failure = f"{self.topics.log} has been made anew, or cut short" if went_back else None
+            if self._failure:
+                raise Unavailable(self._failure)
+        return offsets
+
+    def _send(self, records: list[dict[str, Any]]) -> list[Any]:
+        with self._reporting_failure():
+            sending = [self._producer.send(self.topics.log, **record) for record in records]
+            return [each.get(2 * TIMEOUT_S) for each in sending]
 
     def close(self) -> None:
-        self._producer.close(timeout=TIMEOUT_S)
+        # Whatever is still unsent has been refused to its sender.
+        with contextlib.suppress(KafkaError):
+            self._producer.close(timeout=TIMEOUT_S)
 
 
 class KafkaLog(KafkaSender):
@@ -123,14 +104,18 @@ class KafkaLog(KafkaSender):
 
     def __init__(self, broker: str, store_id: str) -> None:
         super().__init__(broker)
-        self.partitions = self.topics.partitions
         self._store_id = store_id
         self.latest = Latest()
-        self._statuses: dict[str, Status] = {}
-        self._heard_at_s: dict[str, float] = {}
+        # By partition, the last status and when it came.
+        self._heard: dict[str, tuple[Status, float]] = {}
+        self._stranger_heard_at_s = -math.inf
         self._closing = threading.Event()
         self._listener = threading.Thread(target=self._listen, name="status", daemon=True)
         self._listener.start()
+
+    @property
+    def partitions(self) -> int:
+        return self.topics.partitions
 
     def _listen(self) -> None:
         while not self._closing.is_set():
@@ -138,7 +123,8 @@ class KafkaLog(KafkaSender):
                 consumer = KafkaConsumer(
                     self.topics.status,
                     **client_settings(self.topics.broker),
-                    reconnect_backoff_max_ms=LONGEST_RECONNECT_WAIT_MS,
+                    allow_auto_create_topics=False,
+                    metrics_enabled=False,
                 )
                 with contextlib.closing(consumer):
                     while not self._closing.is_set():
@@ -153,22 +139,29 @@ class KafkaLog(KafkaSender):
         with contextlib.suppress(msgspec.DecodeError):
             report = msgspec.json.decode(data, type=Report)
             if report.store_id != self._store_id:
-                return
-            if report.news:
+                self._stranger_heard_at_s = time.monotonic()
+            elif report.news:
                 self.latest.hear(report.news)
             else:
-                self._statuses = self._statuses | {status.partition: status for status in report.statuses}
-                self._heard_at_s = self._heard_at_s | {
-                    status.partition: time.monotonic() for status in report.statuses
-                }
+                heard = {status.partition: (status, time.monotonic()) for status in report.statuses}
+                self._heard = self._heard | heard
+
+    def _heard_of_this_log(self) -> list[tuple[Status, float]]:
+        names = map(self.topics.partition_name, range(self.partitions))
+        return [self._heard[name] for name in names if name in self._heard]
 
     def statuses(self) -> dict[str, Status]:
-        return self._statuses
+        return {status.partition: status for status, _ in self._heard_of_this_log()}
 
     def problem(self) -> str | None:
-        served = sum(time.monotonic() - at_s < SILENT_WORKER_S for at_s in self._heard_at_s.values())
-        unserved = self.topics.partitions - served
-        return f"{unserved} of {self.topics.partitions} partitions have no worker" if unserved > 0 else None
+        since_s = time.monotonic() - SILENT_WORKER_S
+        unserved = self.partitions - sum(at_s > since_s for _, at_s in self._heard_of_this_log())
+        if not unserved:
+            return None
+        hint = ". A worker is running on another data directory: give it this service's --data"
+        return f"{unserved} of {self.partitions} partitions have no worker" + hint * (
+            self._stranger_heard_at_s > since_s
+        )
 
     def close(self) -> None:
         self._closing.set()

@@ -49,15 +49,20 @@ def _security() -> _Security:
     return _Security(client_context(*files.items()) if uses_tls else None, mechanism, username, password)
 
 
+def _addresses(broker: str) -> list[str]:
+    return [address.strip() for address in broker.split(",")]
+
+
 def check_broker(broker: str) -> None:
     """Fail now, and with the cause, on what the clients would only report as a timeout."""
     check_no_login(broker, "the broker's address", f"set {PREFIX}USERNAME and {PREFIX}PASSWORD")
-    settings = client_settings(broker)
-    addresses = settings.pop("bootstrap_servers")
+    settings = _connection_settings()
     if settings["security_protocol"] != "PLAINTEXT":
         # The caller's thread may have an event loop of its own, as in a notebook.
         with ThreadPoolExecutor(1) as thread:
-            refusals = list(thread.map(lambda address: asyncio.run(_refusal(address, settings)), addresses))
+            refusals = list(
+                thread.map(lambda each: asyncio.run(_refusal(each, settings)), _addresses(broker))
+            )
         if all(refusals):
             raise HerdstreamError(refusals[0])
 
@@ -88,14 +93,17 @@ async def _refusal(address: str, settings: dict[str, Any]) -> str | None:
 
 
 def client_settings(broker: str) -> dict[str, Any]:
-    """For each of kafka-python's clients."""
+    """For each of kafka-python's clients. By itself it would wait up to 30 s to try a broker again."""
+    return _connection_settings() | {
+        "bootstrap_servers": _addresses(broker),
+        "reconnect_backoff_max_ms": 2000,
+    }
+
+
+def _connection_settings() -> dict[str, Any]:
     security = _security()
     protocol = "SSL" if security.tls else "PLAINTEXT"
-    settings = {
-        "bootstrap_servers": broker.split(","),
-        "security_protocol": protocol,
-        "ssl_context": security.tls,
-    }
+    settings = {"security_protocol": protocol, "ssl_context": security.tls}
     if not security.username:
         return settings
     return settings | {
@@ -119,6 +127,6 @@ def faust_settings(broker: str) -> dict[str, Any]:
             mechanism=security.mechanism,
         )
     return {
-        "broker": [f"kafka://{address}" for address in broker.split(",")],
+        "broker": [f"kafka://{address}" for address in _addresses(broker)],
         "broker_credentials": credentials,
     }

@@ -14,8 +14,8 @@ from kafka.errors import KafkaError
 
 import herdstream
 from herdstream.records.site.devices import Mqtt
-from herdstream.streams.log.kafka_log import ensure_topics
 from herdstream.streams.log.kafka_security import check_broker, client_settings, faust_settings
+from herdstream.streams.log.kafka_topics import ensure_topics
 from support.certificates import certificate
 from support.kafka_broker import BrokerMissing, free_port, kafka_broker
 from support.mosquitto import mosquitto

@@ -21,7 +21,7 @@ from herdstream.records.storage.store import Store
 from herdstream.streams.intake.feed_thread import BATCH_MESSAGES, take_messages
 from herdstream.streams.intake.feeds import running_feeds
 from herdstream.streams.log.interface import Unavailable
-from herdstream.streams.log.kafka_log import ensure_topics
+from herdstream.streams.log.kafka_topics import ensure_topics
 from support.mosquitto import mosquitto, require_mosquitto
 from support.service import eventually
 
@@ -35,7 +35,7 @@ def fix(animal):
 class RecordingIngest:
     def __init__(self, folder):
         self.store, self.options = Store(folder / "data"), ReadOptions()
-        self.animals, self.dead_letters, self.batches = [], [], []
+        self.animals, self.letter_batches, self.batches = [], [], []
         self.is_down, self.refusals = False, 0
 
     def use(self, **mqtt):
@@ -49,11 +49,10 @@ class RecordingIngest:
         if "one too many" in animals:
             raise InputError("the herd is full")
         self.batches.append(len(animals))
-        self.dead_letters += [rejection.text.encode() for rejection in rejections]
         self.animals += animals
 
-    def dead_letter(self, reason, body):
-        self.dead_letters.append(body)
+    def dead_letters(self, unreadable):
+        self.letter_batches.append([body for _, body in unreadable])
 
     def wait_for(self, animal):
         eventually(lambda: animal in self.animals, timeout_s=60)
@@ -86,7 +85,12 @@ def logged(caplog):
 
 def test_a_message_that_ingest_refuses_sinks_no_other(ingest):
     take_messages(ingest, [fix(1), fix(2), fix("one too many"), b"\xff", fix(3)])
-    assert (ingest.animals, ingest.dead_letters) == (["1", "2", "3"], [fix("one too many"), b"\xff"])
+    assert (ingest.animals, ingest.letter_batches) == (["1", "2", "3"], [[fix("one too many")], [b"\xff"]])
+
+
+def test_unreadable_messages_take_one_trip_to_the_log(ingest):
+    take_messages(ingest, [b"\xff"] * 1000)
+    assert ingest.letter_batches == [[b"\xff"] * 1000]
 
 
 def test_mqtt_messages_wait_in_the_broker_until_they_are_stored(mqtt, ingest, logged):

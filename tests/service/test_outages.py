@@ -9,7 +9,7 @@ from kafka import KafkaAdminClient, KafkaConsumer, TopicPartition
 
 import herdstream
 from herdstream.records import messages
-from herdstream.streams.log.kafka_log import PARTITIONS
+from herdstream.streams.log.kafka_topics import PARTITIONS
 from support.faults import assert_stored_once
 from support.load import Load
 from support.processes import cluster, require_kafka

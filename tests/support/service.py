@@ -31,10 +31,10 @@ def eventually(check, timeout_s=120):
 
 
 class Service:
-    def __init__(self, data, broker=None, options=(), token=TOKEN):
+    def __init__(self, data, broker=None, options=(), token=TOKEN, prefix=None):
         self.data, self.broker, self.port = data, broker, free_port()
         self.url = f"http://127.0.0.1:{self.port}"
-        self.prefix = f"test-{uuid.uuid4().hex[:8]}"
+        self.prefix = prefix or f"test-{uuid.uuid4().hex[:8]}"
         self.environment = os.environ | {"HERDSTREAM_TOKEN": token, "HERDSTREAM_TOPIC_PREFIX": self.prefix}
         self.options = [*options, *(["--broker", broker] if broker else [])]
         self.client = httpx.Client(
@@ -59,7 +59,8 @@ class Service:
     def health(self):
         assert self.process.poll() is None, self.log.read_text()
         with suppress(httpx.TransportError):
-            return httpx.get(f"{self.url}/healthz").status_code
+            # Loading certificates, which plain HTTP has no use for, would cost more than the request.
+            return httpx.get(f"{self.url}/healthz", verify=False).status_code
 
     def post(self, rows):
         return self.client.post("/v1/observations", json=rows)

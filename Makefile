@@ -28,11 +28,9 @@ lint: $(READY)
 	$(BIN)/mypy
 	PYTHONPATH=typecheck $(BIN)/lint-imports --no-logo
 
+# As: make bench BENCH="process live --out figures.md"
 bench: $(READY)
-	$(BIN)/python benchmarks/features.py
-	$(BIN)/python benchmarks/reading.py
-	$(BIN)/python benchmarks/commands.py
-	$(BIN)/python benchmarks/stream.py
+	$(BIN)/python -m benchmarks $(BENCH)
 
 # Needs Docker with Compose.
 deploy:

@@ -1,16 +1,10 @@
-"""EarthRanger's default immobility rule, scored on the simulated dairy farm and reserve.
+"""EarthRanger's default immobility rule, which `accuracy.alerts` compares ours with.
 
 The rule is written from its description in PADAS/er-server, das/analyzers/immobility.py. When fixes arrive,
 it grows a cluster backwards from the newest, through the past 24 hours. The animal is immobile if at some
 point the cluster spans over 5 hours and has 80% of its fixes within 13 m of its centre. Here a spell of
 immobility counts as one alert, however often the rule repeats it, and no speed filter is set.
-
-    python benchmarks/earthranger.py [--seeds 1000 1001 1002]
 """
-
-import argparse
-from functools import reduce
-from operator import add
 
 import numba
 import numpy as np
@@ -18,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 
 from herdstream.models.geodesy import around_centre_m
-from herdstream.offline.problems import Score, Simulation, Trial, score
+from herdstream.offline.problems import Score, Simulation, score
 
 RADIUS_M, SHARE, STILL_S, LOOK_BACK_S = 13.0, 0.8, 5 * 3600, 24 * 3600
 # The rule's cost grows with the cube of the fix rate, so faster collars are thinned to this.
@@ -76,18 +70,3 @@ def score_earthranger(simulation: Simulation) -> Score:
     fixes = pa.concat_tables([tables["fixes"] for _, tables in deliveries if "fixes" in tables])
     truth = simulation.truth[simulation.truth["problem"].isin(DOWN)]
     return score(immobility_alerts(fixes), truth, simulation.animal_weeks)
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--seeds", type=int, nargs="+", default=[1000, 1001, 1002])
-    seeds = parser.parse_args().seeds
-    for setting in ("dairy", "reserve"):
-        simulations = [Simulation(Trial(setting, seed=seed, problems=DOWN, cases=7)) for seed in seeds]
-        total = reduce(add, map(score_earthranger, simulations))
-        print(f"Simulated {setting}, 4 weeks, seeds {seeds}\n\n{total}")
-        print(total.false_incidents.groupby("herd_id").size().to_string(header=False), end="\n\n")
-
-
-if __name__ == "__main__":
-    main()

@@ -1,27 +1,20 @@
-"""How long after `kill -9` of a worker its herds give new results again.
+"""Recovering and publishing."""
 
-Herds send 32 Hz acceleration and 1 Hz GPS in real time, through a real broker, to workers that start from
-the state of a herd that has run for a whole look-back. The kill comes at the worst moment: when one of the
-worker's partitions is about to commit, and so has the most to read again.
-"""
-
-import argparse
 import os
 import re
 import sys
-import tempfile
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
 from datetime import timedelta
-from pathlib import Path
 
 import msgspec
 from kafka.partitioner import murmur2
-from stream import train
 
+from benchmarks.farms import train_classifier
+from benchmarks.harness import note, row, sized, table, wall_s
 from herdstream.models.acceleration.resampling import WINDOW_US
 from herdstream.models.units import MINUTE_US, SECOND_US
 from herdstream.offline.simulator import Scenario, simulate_chunks
@@ -42,12 +35,11 @@ from herdstream.streams.log.interface import now_us
 from herdstream.streams.log.kafka_log import KafkaLog
 from herdstream.streams.log.partition import PartitionState
 from herdstream.streams.service import RESTART_DELAY_S
-
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support.processes import Broker, Cluster
-from support.service import eventually
+from support.service import eventually, run
 
-HERD_SIZE, FRAME_S, TARGET_S = 100, 3, 30
+HERD_SIZE, FRAME_S = sized(100, smoke=4), 3
+COLLARS = sized(10_000, smoke=48)
 LONGEST_RUN_S, WARM_ACCELERATION_S, WARM_CHUNK_S = 400, 300, 300
 CAUGHT_UP_S = 2
 
@@ -142,7 +134,7 @@ def kill_and_time(cluster, log, models):
     victim = cluster.workers[0]
     numbers = re.findall(r"Working on partitions (.*)\.", victim.said())[-1].split(", ")
     names = [log.topics.partition_name(number) for number in numbers]
-    eventually(lambda: oldest_commit_s(log, names) > USUAL_INTERVAL_S - 2, 180)
+    eventually(lambda: oldest_commit_s(log, names) > sized(USUAL_INTERVAL_S - 2, smoke=1), 180)
     age_s = oldest_commit_s(log, names)
     victim.kill()
     killed_s, before, ends = time.monotonic(), log.statuses(), log.broadcast(tick(models))
@@ -159,28 +151,44 @@ def kill_and_time(cluster, log, models):
         return len(flowing_s) == len(names)
 
     eventually(all_flow, 150)
-    first_s, last_s = min(flowing_s.values()), max(flowing_s.values())
-    print(f"  killed the worker of {len(names)} partitions, {age_s:.0f} s after the oldest of their commits")
-    print(
-        f"  new results after {first_s:.1f} s in the first, and {last_s:.1f} s in all (target {TARGET_S} s)"
-    )
     eventually(lambda: is_caught_up(log), 150)
-    print(f"  every partition within {CAUGHT_UP_S} s of the clock after {time.monotonic() - killed_s:.1f} s")
+    table(
+        "Workers", "Its oldest commit, s", "New results in its first partition, s", "In all", "All caught up"
+    )
+    row(
+        len(cluster.workers),
+        age_s,
+        min(flowing_s.values()),
+        max(flowing_s.values()),
+        time.monotonic() - killed_s,
+    )
 
 
-def run(cluster, collars, workers, disturb):
-    models = train(cluster.folder)
+def publish_and_roll_back(cluster, log, models):
+    registry, first = Registry(Store(cluster.data)), models["activity"]
+    version = registry.load(first)
+    second = registry.save("activity", version.arrays, version.description, registry.held_out(first))
+    swaps = [(("publish", second), second), (("rollback", "activity"), first)] * sized(3, smoke=1)
+    table("Command", "It took, s", "Every partition reported the change after, s")
+    for arguments, expected in swaps:
+        time.sleep(sized(5, smoke=0))
+        command_s = wall_s(run, "models", *arguments, "--data", cluster.data, check=True)
+        later_s = wall_s(
+            eventually, lambda: all(each.models["activity"] == expected for each in log.statuses().values())
+        )
+        row(f"`models {arguments[0]}`", command_s, later_s)
+
+
+def under_load(cluster, workers, disturb):
+    models = {"activity": train_classifier(cluster.folder, cluster.data)[0]}
     store = Store(cluster.data)
     engine, frames = one_herd(load_model(Registry(store), models["activity"]).model)
-    herd_ids = [f"simulated-{number}" for number in range(collars // HERD_SIZE)]
+    herd_ids = [f"simulated-{number}" for number in range(COLLARS // HERD_SIZE)]
     cluster.broker = Broker(cluster.folder / "kafka")
     eventually(cluster.broker.is_ready)
     stopping = threading.Event()
     with closing(KafkaLog(cluster.broker.address, store.id)) as log, ThreadPoolExecutor(1) as sender:
         size_bytes = store_warm_state(store, log, engine, herd_ids, models)
-        print(
-            f"{collars:,} collars, {workers} workers, {size_bytes / collars / 1000:.0f} kB of state a collar"
-        )
         cluster.workers = [cluster.spawn_worker() for _ in range(workers)]
         eventually(lambda: all(worker.is_ready() for worker in cluster.workers))
         started_s = time.monotonic()
@@ -196,23 +204,34 @@ def run(cluster, collars, workers, disturb):
         sent_s = time.monotonic() - started_s
         flagged = [status.counts["flagged"] for status in log.statuses().values()]
         assert not any(flagged), f"rows were left out of the maths: {flagged}"
-        seconds = sum(map(windows, log.statuses().values())) * WINDOW_US / SECOND_US / collars
-        print(f"  activity covers {seconds:.0f} s a collar, of the {sent_s:.0f} s that were sent")
-        print(f"  the sender was at most {sending.result():.1f} s behind real time")
+        seconds = sum(map(windows, log.statuses().values())) * WINDOW_US / SECOND_US / COLLARS
+        note(
+            f"Activity covers {seconds:.0f} s a collar, of the {sent_s:.0f} s that were sent. "
+            f"The sender was at most {sending.result():.1f} s behind, "
+            f"and a collar's state was {size_bytes / COLLARS / 1000:.0f} kB."
+        )
 
 
-def main(description, disturb):
-    parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("--collars", type=int, default=10_000)
-    parser.add_argument("--workers", type=int, default=2, help="a lone one is started again, as `serve` does")
-    given = parser.parse_args()
-    with (
-        tempfile.TemporaryDirectory() as temporary,
-        closing(Cluster(Path(temporary), Path(temporary) / "data")) as processes,
-    ):
-        os.environ["HERDSTREAM_TOPIC_PREFIX"] = processes.topic_prefix
-        run(processes, given.collars, given.workers, disturb)
+def with_cluster(folder, workers, disturb):
+    folder.mkdir()
+    with closing(Cluster(folder, folder / "data")) as cluster:
+        os.environ["HERDSTREAM_TOPIC_PREFIX"] = cluster.topic_prefix
+        under_load(cluster, workers, disturb)
 
 
-if __name__ == "__main__":
-    main(__doc__, kill_and_time)
+def kill(folder):
+    """10,000 simulated collars in herds of 100 send 32 Hz and 1 Hz through Kafka in real time, to workers whose
+    state has been warmed over 14 hours. One is killed at the worst moment, just before a commit. A lone worker
+    is started again after 2 s, as `serve` does. The target is new results within 30 s.
+    """
+    for workers in sized((2, 1), smoke=(1,)):
+        with_cluster(folder / str(workers), workers, kill_and_time)
+
+
+def publishing(folder):
+    """The classifier is swapped under the same load, with two workers. The target is 5 s."""
+    with_cluster(folder / "cluster", sized(2, smoke=1), publish_and_roll_back)
+
+
+PARTS = ()
+LONG_PARTS = (kill, publishing)

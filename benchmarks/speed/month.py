@@ -1,21 +1,16 @@
-"""Thirty simulated days through a partition, its commits, recomputation and compaction, on a simulated clock.
+"""A month of running.
 
-This process is the worker. Another does what the web process does to the store. Each day one collar is out of
-reach for two hours and then sends its backlog. Shorter runs of larger herds give the bytes stored.
+This process is the worker, on a simulated clock. Another does what the web process does to the store.
 """
 
-import argparse
-import multiprocessing
-import tempfile
-import time
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
-from pathlib import Path
+from concurrent.futures import ThreadPoolExecutor
 
 import pandas as pd
 import psutil
 import pyarrow.compute as pc
 
 import herdstream
+from benchmarks.harness import another_process, cpu_s, row, sized, table
 from herdstream.models.units import DAY_US, HOUR_US, SECOND_US
 from herdstream.offline.simulator import Scenario, simulate_chunks
 from herdstream.records import arrays, messages
@@ -30,7 +25,7 @@ from herdstream.streams.log.partition import Partition
 from herdstream.streams.progress import no_progress
 
 AWAY_HOURS = (2, 3)
-SHOWN_DAYS = (1, 2, 5, 10, 15, 20, 25)
+SHOWN_DAYS = (1, 5, 10, 20, 30)
 
 
 class WebSide:
@@ -60,19 +55,15 @@ def memory_mb():
     return psutil.Process().memory_info().rss / 1e6
 
 
-def another_process():
-    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
-
-
 def arrivals(scenario, commit_s, has_backlogs):
     """The time of each commit, and what has arrived since the last."""
     held = []
     for hour, chunk in enumerate(simulate_chunks(scenario, 3600)):
-        tables = {kind: table for kind, table in chunk.observations.items() if kind != "measurements"}
+        tables = {kind: rows for kind, rows in chunk.observations.items() if kind != "measurements"}
         if has_backlogs and hour % 24 in AWAY_HOURS:
-            away = {kind: pc.equal(table["animal_id"], first_id(table)) for kind, table in tables.items()}
-            held.append({kind: table.filter(away[kind]) for kind, table in tables.items()})
-            tables = {kind: table.filter(pc.invert(away[kind])) for kind, table in tables.items()}
+            away = {kind: pc.equal(rows["animal_id"], first_id(rows)) for kind, rows in tables.items()}
+            held.append({kind: rows.filter(away[kind]) for kind, rows in tables.items()})
+            tables = {kind: rows.filter(pc.invert(away[kind])) for kind, rows in tables.items()}
         elif held:
             yield chunk.end_us - HOUR_US, held
             held = []
@@ -81,8 +72,8 @@ def arrivals(scenario, commit_s, has_backlogs):
         yield from ((end_us, [part]) for end_us, part in zip(ends_us, parts, strict=True))
 
 
-def first_id(table):
-    return min(table["animal_id"].unique().to_pylist())
+def first_id(rows):
+    return min(rows["animal_id"].unique().to_pylist())
 
 
 def live_through(data, scenario, commit_s, has_backlogs=False):
@@ -110,62 +101,61 @@ def live_through(data, scenario, commit_s, has_backlogs=False):
 
 
 def reading_ms(data, end_us):
-    """The least CPU time of three tries: to open the store, and to export the last day's activity and fixes."""
     day = {"start": pd.Timestamp(end_us - DAY_US, unit="us"), "end": pd.Timestamp(end_us, unit="us")}
-
-    def least_ms(work):
-        times_s = []
-        for _ in range(3):
-            started_s = time.process_time()
-            work()
-            times_s.append(time.process_time() - started_s)
-        return 1000 * min(times_s)
-
-    return least_ms(lambda: Snapshot(Store(data))), least_ms(
-        lambda: [herdstream.export(table, data, **day) for table in ("activity", "fixes")]
-    )
+    opening_s = cpu_s(lambda: Snapshot(Store(data)))
+    exporting_s = cpu_s(lambda: [herdstream.export(name, data, **day) for name in ("activity", "fixes")])
+    return 1000 * opening_s, 1000 * exporting_s
 
 
-def month(data, days, commit_s):
+def growth(folder):
+    """Five simulated collars send a fix a minute and a burst every ten, and one of them a two-hour backlog
+    every day. One process runs the partition, and another the recomputation and compaction, without HTTP or
+    Kafka. The two times are of CPU, just after a compaction.
+    """
+    data, (days, commit_s) = folder / "data", sized((30, 60), smoke=(1, 3600))
     scenario = Scenario(
         5, days * 24, seed=1, fix_interval_s=60, burst_interval_s=600, measurement_interval_s=86_400
     )
-    print(f"5 collars with a fix a minute and a burst every ten, and a commit every {commit_s} s")
-    print("day  commits  worker MB  web MB  state kB  files  open ms  export a day ms")
+    table(
+        "Day",
+        "Commits",
+        "Worker, MB",
+        "Web side, MB",
+        "State, kB",
+        "Files",
+        "Opening, ms",
+        "Exporting a day, ms",
+    )
     with another_process() as reader:
         for end_us, web_mb in live_through(data, scenario, commit_s, has_backlogs=True):
-            day = (end_us - scenario.start_s * SECOND_US) / DAY_US
-            if day in (*SHOWN_DAYS, days):
-                open_ms, export_ms = reader.submit(reading_ms, data, end_us).result()
+            if (day := (end_us - scenario.start_s * SECOND_US) / DAY_US) in SHOWN_DAYS:
+                times_ms = reader.submit(reading_ms, data, end_us).result()
                 files = sum(path.is_file() for path in data.rglob("*"))
                 state_kb = max(path.stat().st_size for path in (data / "checkpoints").iterdir()) / 1000
-                print(
-                    f"{day:3.0f} {Store(data).head():8,} {memory_mb():10.0f} {web_mb:7.0f} {state_kb:9.0f}"
-                    f" {files:6,} {open_ms:8.1f} {export_ms:16.0f}",
-                    flush=True,
-                )
+                row(day, Store(data).head(), memory_mb(), web_mb, state_kb, files, *times_ms)
 
 
-def stored_bytes(data, title, scenario, commit_s):
-    for _ in live_through(data, scenario, commit_s):
-        pass
-    collar_days = scenario.animals * scenario.hours / 24
-    paths = list(Snapshot(Store(data)).paths())
-    archive_kb, results_kb = (
-        sum((data / path).stat().st_size for path in paths if path.startswith(folder)) / collar_days / 1000
-        for folder in ("archive", "results")
-    )
-    print(f"{title}: {archive_kb:,.1f} kB of archive and {results_kb:,.1f} kB of results a collar-day")
+def stored(folder):
+    """What a simulated collar stores in a day, after compaction."""
+    table("Collars", "Archive, kB", "Results, kB")
+    for name, scenario, commit_s in (
+        ("20, at 32 Hz and 1 Hz", Scenario(*sized((20, 4), smoke=(2, 1)), seed=1), 60),
+        (
+            "100, with a fix every ten minutes",
+            Scenario(100, sized(72, smoke=2), seed=1, fix_interval_s=600, acceleration_hz=0),
+            600,
+        ),
+    ):
+        data = folder / f"data{commit_s}"
+        for _ in live_through(data, scenario, commit_s):
+            pass
+        paths, collar_days = list(Snapshot(Store(data)).paths()), scenario.animals * scenario.hours / 24
+        sizes_kb = (
+            sum((data / path).stat().st_size for path in paths if path.startswith(top)) / 1000
+            for top in ("archive", "results")
+        )
+        row(name, *(size_kb / collar_days for size_kb in sizes_kb))
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--days", type=int, default=30)
-    parser.add_argument("--commit-s", type=int, default=600, help="a divisor of 3600; the service's is 60")
-    given = parser.parse_args()
-    with tempfile.TemporaryDirectory() as temporary:
-        folder = Path(temporary)
-        month(folder / "month", given.days, given.commit_s)
-        stored_bytes(folder / "dense", "20 collars, 32 Hz and 1 Hz", Scenario(20, 4, seed=1), 60)
-        sparse = Scenario(100, 72, seed=1, fix_interval_s=600, acceleration_hz=0)
-        stored_bytes(folder / "sparse", "100 collars, ten-minute fixes", sparse, 600)
+PARTS = ()
+LONG_PARTS = (growth, stored)

@@ -1,23 +1,16 @@
-"""How long each page of the dashboard takes to load in Chromium, with 5,000 animals and a month of results.
+"""The dashboard.
 
-The engine processes one simulated day of 50 cows: a fix and a burst every 10 minutes, and hourly readings.
-Its results are then copied to more animals and days, with noise in every column that pages read. Each page
-is loaded twice by a browser with nothing cached: from a service that has been running, and from one just started.
+The engine processes one simulated day of 50 cows. Its results are then copied to more animals and days, with
+noise in every column that pages read.
 """
 
-import argparse
-import os
-import subprocess
-import sys
-import tempfile
 import time
-from pathlib import Path
 
 import numpy as np
-import psutil
 import pyarrow as pa
 
 import herdstream
+from benchmarks.harness import note, peak_mb, row, sized, table, wall_s
 from herdstream.models.units import DAY_US, HOUR_US
 from herdstream.offline.problems import Simulation, Trial, write_trial
 from herdstream.records import arrays
@@ -30,16 +23,23 @@ from herdstream.records.storage.store import Store
 from herdstream.streams.dashboard.routes import READ_AHEAD_AFTER_S
 from herdstream.streams.dashboard.stored import COLUMNS, SHARE
 from herdstream.streams.web.gate import COOKIE
-
-sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 from support.browser import chromium, visit
-from support.service import COMMAND
 from support.web import serving
 
 COWS = 50
 TABLES = ("fixes", "readings", "hourly", "herd", "herd_hourly", "correlation", "environment")
 ANIMAL = "herd=simulated-0&animal=simulated-cow-7"
-PAGES = ("map", "herd", "herd?days=30", "animals", f"animal?{ANIMAL}", f"animal?{ANIMAL}&days=30", "health")
+PAGES = {
+    "Models, which reads no results": "models",
+    "Map": "map",
+    "Herd, 2 days": "herd",
+    "Herd, a month": "herd?days=30",
+    "Animals": "animals",
+    "An animal, 2 days": f"animal?{ANIMAL}",
+    "An animal, a month": f"animal?{ANIMAL}&days=30",
+    "Incidents": "incidents",
+    "Data health": "health",
+}
 
 
 def one_day(folder):
@@ -76,10 +76,10 @@ def copied(name, rows, herd_id, first, copies, random):
     return pa.table({column: columns.get(column, rows[column]) for column in rows.column_names})
 
 
-def build(folder, animals, herds, days):
+def build(data, seed, animals, herds, days):
     """Files of four hours, about as compaction leaves those of `hourly`, and of one hour on the last day."""
-    day, start_us, roster = one_day(folder)
-    store, random, size = Store(folder / "data"), np.random.default_rng(0), animals // herds
+    day, start_us, roster = seed
+    store, random, size = Store(data), np.random.default_rng(0), animals // herds
     tables = {
         (name, f"simulated-{herd}"): copied(
             name, rows, f"simulated-{herd}", herd * size, size // COWS, random
@@ -112,22 +112,19 @@ def build(folder, animals, herds, days):
 
 
 def load(browser, web, name):
-    """From asking for the page to the painting of all its data."""
+    """From asking for the page to the painting of all its data: seconds, those of the service's CPU, and kB."""
     with browser.new_context(viewport={"width": 1280, "height": 800}) as context:
         context.add_cookies([{"name": COOKIE, "value": web.admin, "url": web.url}])
         page = context.new_page()
-        tools = context.new_cdp_session(page)
-        tools.send("Performance.enable", {"timeDomain": "threadTicks"})
-        started_s, cpu_s = time.perf_counter(), time.process_time()
+        started_s, started_cpu_s = time.perf_counter(), time.process_time()
         visit(page, f"{web.url}/#/{name}")
         page.evaluate("new Promise((painted) => requestAnimationFrame(() => setTimeout(painted)))")
-        found = {"s": time.perf_counter() - started_s, "service_s": time.process_time() - cpu_s}
-        metrics = {each["name"]: each["value"] for each in tools.send("Performance.getMetrics")["metrics"]}
+        spent_s = time.perf_counter() - started_s, time.process_time() - started_cpu_s
         assert not page.get_by_text("cannot be shown").count(), page.inner_text("main")
         size = page.evaluate(
             "performance.getEntries().reduce((sum, each) => sum + (each.transferSize ?? 0), 0)"
         )
-    return found | {"page_s": metrics["TaskDuration"], "kb": size / 1000}
+    return *spent_s, size / 1000
 
 
 def wait_for_reading_ahead():
@@ -138,53 +135,47 @@ def wait_for_reading_ahead():
         time.sleep(1)
 
 
-def measure(data):
-    print("| Page | Load, s | CPU s: service | CPU s: page | kB | Load after a start, s | CPU s: service |")
-    print("|---|---|---|---|---|---|---|")
-    with chromium() as browser:
-        with serving(data) as web:
-            load(browser, web, "models")
-            wait_for_reading_ahead()
-            loads = {name: load(browser, web, name) for name in PAGES}
-        for name, usual in loads.items():
-            with serving(data) as web:
-                cold = load(browser, web, name)
-            cells = [f"{usual[key]:.2f}" for key in ("s", "service_s", "page_s")]
-            cells += [f"{usual['kb']:.0f}", f"{cold['s']:.2f}", f"{cold['service_s']:.2f}"]
-            print("|", " | ".join([name.replace(f"{ANIMAL}&", "").replace(f"?{ANIMAL}", ""), *cells]), "|")
-
-
-def time_demo(folder):
-    """As after `make install`, which compiles the engine's kernels but not the simulator's or all the rules'."""
-    environment = os.environ | {"NUMBA_CACHE_DIR": str(folder)}
-    compiling = "from herdstream.streams.engine.warm_up import warm_up; warm_up()"
-    subprocess.run([sys.executable, "-c", compiling], env=environment, check=True)
-    started_s = time.perf_counter()
-    with subprocess.Popen([*COMMAND, "demo"], env=environment, stdout=subprocess.PIPE, text=True) as demo:
-        for line in demo.stdout:
-            cpu_s = sum(psutil.Process(demo.pid).cpu_times()[:2])
-            print(
-                f"{time.perf_counter() - started_s:5.1f} s, {cpu_s:5.1f} of CPU: {line.split('?')[0].strip()}"
-            )
-            if "outside" in line:
-                demo.terminate()
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--animals", type=int, default=5000)
-    parser.add_argument("--herds", type=int, default=1, help=f"Each has a multiple of {COWS} animals.")
-    parser.add_argument("--days", type=int, default=30)
-    parser.add_argument(
-        "--keep", type=Path, help="Build the data in this folder, or use those that are there."
+def time_pages(folder, sizes, herds):
+    seed = one_day(folder)
+    table(
+        "Animals",
+        "Page",
+        "Seconds",
+        "The service's CPU s",
+        "kB sent",
+        "Seconds, just after the service's start",
     )
-    parser.add_argument("--demo", action="store_true", help="Time the start of the demo instead.")
-    options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = options.keep or Path(scratch)
-        if options.demo:
-            time_demo(folder)
-        else:
-            if not (folder / "data").exists():
-                build(folder, options.animals, options.herds, options.days)
-            measure(folder / "data")
+    with chromium() as browser:
+        for animals in sizes:
+            build(data := folder / f"data{animals}", seed, animals, herds, sized(30, smoke=1))
+            with serving(data) as web:
+                load(browser, web, "models")
+                wait_for_reading_ahead()
+                loads = {title: load(browser, web, name) for title, name in PAGES.items()}
+                route = "/v1/export/fixes?animal=simulated-cow-7"
+                export_s = wall_s(lambda: web.ask("GET", route, web.admin).raise_for_status())
+            for title, name in PAGES.items():
+                cold_s = None
+                if animals == sizes[-1]:
+                    with serving(data) as web:
+                        cold_s = load(browser, web, name)[0]
+                row(animals, title, *loads[title], cold_s)
+            row(animals, "`GET /v1/export/fixes`, for one animal", export_s, None, None, None)
+    note(f"The process that built these data and served them peaked at {peak_mb():,.0f} MB.")
+
+
+def pages(folder):
+    """Single loads in Chromium with nothing cached, for one simulated herd with 30 days of results and a fix
+    every 10 minutes. The Models page is the baseline.
+    """
+    time_pages(folder, sized((500, 5000), smoke=(50,)), herds=1)
+
+
+def many_herds(folder):
+    """The same, with the animals in herds of 100."""
+    animals = sized(5000, smoke=200)
+    time_pages(folder, [animals], herds=animals // 100)
+
+
+PARTS = (pages,)
+LONG_PARTS = (many_herds,)

@@ -1,0 +1,1 @@
+"""How well each method recovers a known truth. These take minutes each, and run only when named."""

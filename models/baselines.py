@@ -24,6 +24,8 @@ TRAVELLING_SHARE = 0.2
 
 def median(values: Floats, axis: int = -1, at_least: int = 1) -> Floats:
     """Of the known values. NaN, without a warning, where there are too few."""
+    if not values.shape[axis]:
+        return np.full(np.delete(values.shape, axis), np.nan)
     ordered = np.sort(values, axis)
     count = np.sum(~np.isnan(values), axis, keepdims=True)
     low, high = (

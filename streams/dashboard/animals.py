@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from herdstream.models.baselines import median
 from herdstream.models.kernel import Floats, Floats32, Ints
 from herdstream.models.units import DAY_US, HOUR_US, SECOND_US, ceil_to
 from herdstream.records.errors import InputError
 from herdstream.records.storage.snapshot import Span
 from herdstream.streams.dashboard.hour_grid import (
     HourGrid,
-    median_of,
     period_for,
     period_means,
     whole_periods,
@@ -61,7 +61,7 @@ def _days(grid: HourGrid, hourly: Floats32, end_us: int) -> tuple[Floats, Floats
     days = period_means(week, 24)
     hours = np.count_nonzero(~np.isnan(week.T.reshape(-1, 24, len(week))), axis=1).T
     is_covered = hours >= 12 / grid.usual_gap_h
-    usual = median_of(np.where(is_covered, days, np.nan)[:, :-1], 1, FEWEST_BASELINE_DAYS)
+    usual = median(np.where(is_covered, days, np.nan)[:, :-1], 1, FEWEST_BASELINE_DAYS)
     return days[:, -1], np.where(is_covered[:, -1], usual, np.nan), hours[:, -1]
 
 
@@ -93,8 +93,23 @@ def check_animal(view: View, herd_id: str, animal_id: str) -> None:
         raise InputError(f"herd {herd_id!r} has no animal {animal_id[:200]!r}")
 
 
-def animal_page(view: View, herd_id: str, animal_id: str, days: float, end_us: int | None) -> AnimalReply:
+def as_now_known(view: View, herd_id: str, animal_id: str) -> tuple[str, str]:
+    """An incident keeps the herd and the id of its day. Since then the site may have given the animal others."""
+    if animal_id not in view.snapshot.animal_ids.get(herd_id, ()):
+        found = {
+            (other, each.animal_id)
+            for other in ([herd_id] if herd_id in view.current_herds else view.current_herds)
+            for each in view.members(other)
+            if animal_id in (each.animal_id, each.device_id)
+        }
+        if len(found) == 1:
+            return found.pop()
     check_animal(view, herd_id, animal_id)
+    return herd_id, animal_id
+
+
+def animal_page(view: View, herd_id: str, animal_id: str, days: float, end_us: int | None) -> AnimalReply:
+    herd_id, animal_id = as_now_known(view, herd_id, animal_id)
     (number,) = view.numbers(herd_id, [animal_id])
     asked = page_span(view, herd_id, days, end_us)
     last_fix_us = last_fix_time_us(view, herd_id, animal_id, asked.end_us)
@@ -140,12 +155,12 @@ def _compared(grid: HourGrid, hourly: Floats32, number: int, period_h: int, end_
     before[:, np.count_nonzero(~np.isnan(before), axis=0) < FEWEST_BASELINE_DAYS] = np.nan
     others = np.delete(period_means(hourly[:, 24 * BASELINE_DAYS :], period_h), number, axis=0)
     day, usual, hours = _days(grid, hourly, end_us)
-    day_figures = as_numbers(np.array([day[number], usual[number], median_of(np.delete(day, number), 0)]))
+    day_figures = as_numbers(np.array([day[number], usual[number], median(np.delete(day, number))]))
     return {
         "value": as_numbers(own[-shown:]),
         "usual_low": as_numbers(np.fmin.reduce(before)),
         "usual_high": as_numbers(np.fmax.reduce(before)),
-        "herd": as_numbers(median_of(others, 0)),
+        "herd": as_numbers(median(others, 0)),
         "day": day_figures[0],
         "day_usual": day_figures[1],
         "day_herd": day_figures[2],

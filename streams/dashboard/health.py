@@ -8,13 +8,12 @@ import pyarrow as pa
 
 from herdstream.models.kernel import Floats, Ints
 from herdstream.models.units import DAY_US, HOUR_US, SECOND_US, ceil_to
-from herdstream.records import arrays
 from herdstream.records.storage.snapshot import Span
 from herdstream.streams.dashboard.animals import heard_us, page_span
 from herdstream.streams.dashboard.hour_grid import HourGrid
 from herdstream.streams.dashboard.positions import silent_after_s, step_s
 from herdstream.streams.dashboard.replies import CollarEntry, DeadLetter, HerdHealth, as_time
-from herdstream.streams.dashboard.view import View, values
+from herdstream.streams.dashboard.view import View, joined_times_us, joined_values
 
 # An animal that is not in the last days' hours is looked for among the fixes and readings.
 DAYS, HOURLY_DAYS = 7, 2
@@ -81,11 +80,10 @@ def _newest_readings(
     animals = len(view.names(herd_id))
     read_us, levels = np.zeros(animals, np.int64), np.full((2, animals), np.nan)
     if parts:
-        time_us = np.concatenate([arrays.times_us(rows) for rows in parts])
+        time_us = joined_times_us(parts)
         order = np.argsort(time_us, kind="stable")
         animal, *columns = (
-            np.concatenate([values(rows, name) for rows in parts])[order]
-            for name in ("animal_id", "battery_percent", "battery_v")
+            joined_values(parts, name)[order] for name in ("animal_id", "battery_percent", "battery_v")
         )
         read_us[animal] = time_us[order]
         for level, column in zip(levels, columns, strict=True):

@@ -89,10 +89,12 @@ def whole_periods(span: Span, period_h: int, timezone: str) -> Span:
     )
 
 
-def mean_of(grid: NDArray[Any], axis: int | tuple[int, ...] | None) -> NDArray[Any]:
-    is_known = ~np.isnan(grid)
+def mean_of(grid: NDArray[Any], axis: int | None) -> NDArray[Any]:
+    """Of the known values. Sums of a day's hours or fewer are quicker, and exact enough, in narrow types."""
+    is_known, is_short = ~np.isnan(grid), axis is not None and grid.shape[axis] <= 24
+    total = np.where(is_known, grid, 0).sum(axis, None if is_short else np.float64)
     with np.errstate(invalid="ignore"):
-        return np.asarray(np.where(is_known, grid, 0).sum(axis, np.float64) / is_known.sum(axis))
+        return np.asarray(total / is_known.sum(axis, np.uint8 if is_short else np.int64))
 
 
 def period_means(grid: Floats32, period_h: int) -> NDArray[Any]:
@@ -100,13 +102,3 @@ def period_means(grid: Floats32, period_h: int) -> NDArray[Any]:
     if period_h == 1:
         return grid
     return mean_of(grid.T.reshape(grid.shape[1] // period_h, period_h, len(grid)), 1).T
-
-
-def median_of(grid: NDArray[Any], axis: int, at_least: int = 1) -> NDArray[Any]:
-    """Far quicker than `nanmedian`, and silent where too few values are known."""
-    if not grid.shape[axis]:
-        return np.full(np.delete(grid.shape, axis), np.nan)
-    ordered = np.sort(grid, axis)
-    known = np.count_nonzero(~np.isnan(ordered), axis, keepdims=True)
-    middle = sum(np.take_along_axis(ordered, place, axis) for place in ((known - 1) // 2, known // 2)) / 2
-    return np.where(known >= at_least, middle, np.nan).squeeze(axis)

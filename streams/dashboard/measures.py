@@ -5,14 +5,13 @@ from collections.abc import Collection, Iterator
 import numpy as np
 
 from herdstream.models.geodesy import to_space
-from herdstream.models.kernel import Floats32
+from herdstream.models.kernel import Floats, Floats32, Ints
 from herdstream.models.units import DAY_US, HOUR_US, SECOND_US
-from herdstream.records import arrays
 from herdstream.records.observations import READING_COLUMNS
 from herdstream.records.storage.snapshot import Span
 from herdstream.streams.dashboard.hour_grid import HourGrid
 from herdstream.streams.dashboard.positions import HOUR_S, joined_fixes
-from herdstream.streams.dashboard.view import View, values
+from herdstream.streams.dashboard.view import View, joined_times_us, joined_values
 
 # A step that takes longer than this, or than three usual ones, says too little about the hours within it.
 LONGEST_STEP_US = 2 * DAY_US
@@ -40,6 +39,7 @@ def hourly_measures(
     readings = []
     if not set(wanted).isdisjoint(READING_COLUMNS):
         readings = [rows for _, rows in view.newest("readings", herd_id, grid.span)]
+    reading_cells = _cells(grid, joined_values(readings, "animal_id"), joined_times_us(readings))
     for name in wanted:
         if _OF_HOURS.get(name) in grid.columns:
             yield name, grid.column(_OF_HOURS[name])
@@ -49,20 +49,24 @@ def hourly_measures(
             yield name, grid.share(*kinds)
         elif name == "walked_m_h" and not view.grant.is_veiled:
             yield name, HOUR_S * _speeds_m_s(view, herd_id, grid)
-        elif parts := [rows for rows in readings if name in rows.column_names]:
-            animal, value = (
-                np.concatenate([values(rows, each) for rows in parts]) for each in ("animal_id", name)
-            )
-            time_us = np.concatenate([arrays.times_us(rows) for rows in parts])
-            yield name, _hourly_means(grid, animal, time_us, value)
+        elif any(name in rows.column_names for rows in readings):
+            yield name, _hourly_means(grid, reading_cells, joined_values(readings, name))
 
 
-def _hourly_means(grid: HourGrid, animal: np.ndarray, time_us: np.ndarray, value: np.ndarray) -> Floats32:
-    used = ~np.isnan(value) & (animal < grid.animals)
-    cells, size = grid.cells(animal[used], time_us[used]), grid.hours * grid.animals
+def _cells(grid: HourGrid, animal: Ints, time_us: Ints) -> Ints:
+    """-1 for an animal that was met after the grid was made."""
+    return np.where(animal < grid.animals, grid.cells(animal, time_us), -1)
+
+
+def _hourly_means(grid: HourGrid, cells: Ints, value: Floats) -> Floats32:
+    if not (used := ~np.isnan(value) & (cells >= 0)).all():
+        cells, value = cells[used], value[used]
+    # `bincount` would make arrays twice as large, which costs more than the sums do.
+    sums, counts = np.zeros((2, grid.hours * grid.animals), np.float32)
+    np.add.at(sums, cells, value.astype(np.float32, copy=False))
+    np.add.at(counts, cells, np.float32(1))
     with np.errstate(invalid="ignore"):
-        means = np.bincount(cells, value[used], size) / np.bincount(cells, minlength=size)
-    return means.astype(np.float32).reshape(grid.hours, grid.animals).T
+        return np.asarray(np.divide(sums, counts, out=sums).reshape(grid.hours, grid.animals).T)
 
 
 def _speeds_m_s(view: View, herd_id: str, grid: HourGrid) -> Floats32:
@@ -88,4 +92,4 @@ def _speeds_m_s(view: View, herd_id: str, grid: HourGrid) -> Floats32:
     step = np.repeat(np.arange(len(steps)), end - first)
     hour = np.arange(len(step)) - np.repeat(np.cumsum(end - first) - end, end - first)
     time_us = grid.span.start_us + hour * HOUR_US
-    return _hourly_means(grid, fixes.animal[steps][step], time_us, speed_m_s[step])
+    return _hourly_means(grid, _cells(grid, fixes.animal[steps][step], time_us), speed_m_s[step])

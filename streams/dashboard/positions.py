@@ -11,7 +11,7 @@ from herdstream.records import arrays
 from herdstream.records.storage.snapshot import Span
 from herdstream.streams.dashboard.hour_grid import HourGrid
 from herdstream.streams.dashboard.replies import HerdPositions, Track, as_numbers, as_seconds
-from herdstream.streams.dashboard.view import View, good_fixes, values
+from herdstream.streams.dashboard.view import View, good_fixes, joined_times_us, joined_values, values
 
 TRACK_POINTS, MOST_TRACK_POINTS, FEWEST_TRACK_POINTS = 12_000, 1000, 3
 # A search for animals that are missing from the newest rows gets this share of a request's limits.
@@ -45,9 +45,9 @@ def joined_fixes(parts: list[pa.Table]) -> Fixes:
     planar = bool(np.isnan(values(parts[0][:1], "lon")[0]))
     axes = ("x", "y") if planar else ("lon", "lat")
     fixes = Fixes(
-        np.concatenate([values(rows, "animal_id") for rows in parts]),
-        np.concatenate([arrays.times_us(rows) for rows in parts]),
-        np.column_stack([np.concatenate([values(rows, axis) for rows in parts]) for axis in axes]),
+        joined_values(parts, "animal_id"),
+        joined_times_us(parts),
+        np.column_stack([joined_values(parts, axis) for axis in axes]),
         planar,
     )
     is_known = np.isfinite(fixes.positions[:, 0])

@@ -63,6 +63,8 @@ class SiteReply(TypedDict):
     you: Reader
     herds: list[HerdEntry]
     base_map: BaseMap | None
+    # By kind of model, its `title` and what it is `about`.
+    kinds: dict[str, dict[str, str]]
     layers: list[str]
 
 

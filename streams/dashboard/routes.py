@@ -12,7 +12,7 @@ from fastapi import FastAPI, Query, Request, Response
 
 from herdstream.models.units import HOUR_US
 from herdstream.records.errors import HerdstreamError, InputError
-from herdstream.records.model_kinds import FOLLOWER_KINDS
+from herdstream.records.model_kinds import FOLLOWER_KINDS, KINDS
 from herdstream.records.observations import SIMULATED_PREFIX
 from herdstream.records.roster import Roster
 from herdstream.records.site.alerts import Alerts
@@ -20,7 +20,7 @@ from herdstream.records.site.dashboard import Dashboard
 from herdstream.records.storage.registry import Registry
 from herdstream.records.storage.snapshot import Span
 from herdstream.streams.dashboard import replies
-from herdstream.streams.dashboard.animals import animal_list, animal_page, check_animal, page_span
+from herdstream.streams.dashboard.animals import animal_list, animal_page, as_now_known, page_span
 from herdstream.streams.dashboard.files import packed_reply
 from herdstream.streams.dashboard.health import dead_letters, herd_health
 from herdstream.streams.dashboard.herds import herd_page
@@ -42,6 +42,7 @@ from herdstream.streams.web.gate import READERS, grant_of, open_to
 QUERIES_AT_ONCE = 4
 MAX_HERDS_AT_ONCE = 200
 READ_AHEAD_AFTER_S = 2.0
+READ_AHEAD_EVERY_S = 600.0
 
 Herd = Annotated[str, Query(description="The herd's id.")]
 Herds = Annotated[
@@ -60,16 +61,19 @@ class Queries:
         self._reading_ahead: asyncio.Task[None] | None = None
 
     def read_ahead(self) -> None:
-        """Once somebody has opened the dashboard, fetch the hours that its pages will want, newest first."""
+        """Once somebody has opened the dashboard, keep what its pages will want at hand."""
         self._reading_ahead = self._reading_ahead or asyncio.create_task(self._read_ahead())
 
     async def _read_ahead(self) -> None:
         await asyncio.sleep(READ_AHEAD_AFTER_S)
-        # A page that needs a damaged file will say so.
-        with suppress(HerdstreamError, OSError):
-            for path in await to_thread.run_sync(self._stored.recent_hourly_files):
-                if self._stored.has_room:
-                    await to_thread.run_sync(self._stored.hourly_file, path, limiter=self._threads)
+        # New results and compaction keep bringing new files.
+        while True:
+            files = self._stored.read_ahead()
+            # A page that needs a damaged file will say so.
+            with suppress(HerdstreamError, OSError):
+                while await to_thread.run_sync(next, files, 0, limiter=self._threads):
+                    pass
+            await asyncio.sleep(READ_AHEAD_EVERY_S)
 
     def view(self, request: Request) -> View:
         options = self._ingest.options
@@ -196,10 +200,11 @@ def _site(view: View, settings: Dashboard) -> replies.SiteReply:
             "coarse_m": grant.coarse_m,
             "delay": grant.delay,
         },
-        "herds": [_herd_entry(view, herd_id) for herd_id in view.herds],
+        "herds": [_herd_entry(view, herd_id) for herd_id in view.current_herds],
         "base_map": {"tiles": settings.base_map, "credit": settings.base_map_credit}
         if settings.base_map
         else None,
+        "kinds": {name: {"title": kind.title, "about": kind.about} for name, kind in KINDS.items()},
         "layers": [kind for kind in FOLLOWER_KINDS if kind in published],
     }
 
@@ -244,9 +249,10 @@ def _tracks(
 ) -> replies.TracksReply:
     found = []
     for herd_id, share in _several(view, herds):
+        if animal_id is not None:
+            herd_id, animal_id = as_now_known(view, herd_id, animal_id)
         until_us = end_us or page_span(view, herd_id, 1, None).end_us
         if animal_id is not None:
-            check_animal(view, herd_id, animal_id)
             # Where a silent animal was last is what its searchers want.
             until_us = 1 + (last_fix_time_us(view, herd_id, animal_id, until_us) or until_us - 1)
         found += herd_tracks(

@@ -2,6 +2,7 @@
 
 import threading
 from collections import defaultdict
+from collections.abc import Iterator
 from functools import cached_property
 from operator import attrgetter
 from typing import NamedTuple
@@ -28,6 +29,9 @@ _OVERHEAD_BYTES = 8192
 SHARE = "share_"
 # The longest page, and its baseline.
 RECENT_US = 38 * DAY_US
+READ_AHEAD = ("hourly", "fixes", "readings", "herd", "correlation", "environment")
+# Of tables with a row for each observation, a request reads the newest rows up to these limits.
+MAX_ROWS, MAX_PIECES = 1_500_000, 400
 
 # Besides `time` and `animal_id`. The windows of `activity` are not among them: pages never read those.
 COLUMNS = {
@@ -84,6 +88,10 @@ class SharedSnapshot(Snapshot):
                 )
         return dict(found)
 
+    @cached_property
+    def animal_ids(self) -> dict[str, set[str]]:
+        return {herd_id: {each.animal_id for each in members} for herd_id, members in self.members.items()}
+
 
 class Numbering:
     """A herd's animals in the order in which they were met, so that cached rows hold numbers and not names."""
@@ -125,17 +133,27 @@ class Stored:
         with self._numbering:
             return self._numberings.setdefault(herd_id, Numbering())
 
-    @property
-    def has_room(self) -> bool:
-        return self._rows.currsize < 0.7 * CACHE_BYTES
-
-    def recent_hourly_files(self) -> list[str]:
-        snapshot = self.snapshot()
+    def read_ahead(self) -> Iterator[int]:
+        """Load what pages will want, newest first, while it fits. Gives the bytes so far after each file."""
+        snapshot, held_bytes = self.snapshot(), 0
         newest_us = max((piece.group.last_us for piece in snapshot.pieces(result("herd_hourly"))), default=0)
-        pieces = snapshot.pieces(result("hourly"), span=Span(newest_us - RECENT_US))
-        return list(
-            dict.fromkeys(piece.path for piece in sorted(pieces, key=lambda each: -each.group.last_us))
-        )
+        wanted: list[tuple[str, Piece]] = []
+        for table in READ_AHEAD:
+            pieces = snapshot.pieces(result(table), span=Span(newest_us - RECENT_US, END_US))
+            pieces.sort(key=lambda piece: -piece.group.last_us)
+            if table == "hourly":
+                pieces = list({piece.path: piece for piece in pieces}.values())
+            else:
+                rows = np.cumsum([piece.group.rows for piece in pieces[:MAX_PIECES]])
+                pieces = pieces[: min(int(rows.searchsorted(MAX_ROWS)) + 1, MAX_PIECES)]
+            wanted += [(table, piece) for piece in pieces]
+        for table, piece in sorted(wanted, key=lambda each: -each[1].group.last_us):
+            held_bytes += _size_bytes(
+                self.hourly_file(piece.path) if table == "hourly" else self._piece(snapshot, table, piece)
+            )
+            if held_bytes > 0.8 * CACHE_BYTES:
+                return
+            yield held_bytes
 
     def rows(self, snapshot: Snapshot, table: str, piece: Piece) -> pa.Table:
         """A piece's standing rows. `animal_id` holds places in the herd's numbering."""

@@ -5,27 +5,29 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import Any
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from herdstream.models.kernel import Ints
-from herdstream.models.units import BEGINNING_US, END_US, HOUR_US, SECOND_US
+from herdstream.models.units import BEGINNING_US, END_US, HOUR_US, MINUTE_US, SECOND_US
 from herdstream.records import arrays
 from herdstream.records.errors import InputError
 from herdstream.records.observations import NO_HERD
-from herdstream.records.results import result
+from herdstream.records.results import archived, result
+from herdstream.records.roster import Roster
 from herdstream.records.storage.commits import Stale
 from herdstream.records.storage.merging import Piece, standing_rows
 from herdstream.records.storage.snapshot import Span
-from herdstream.streams.dashboard.stored import Member, Stored, is_timed
+from herdstream.streams.dashboard.stored import MAX_PIECES, MAX_ROWS, Member, Stored, is_timed
 from herdstream.streams.export.viewing import VEILED_TABLES, check_herds, shown_span, veiled
 from herdstream.streams.log.latest import HerdNow
 from herdstream.streams.web.grants import Forbidden, Grant
 
-# Of tables with a row for each observation, a request reads the newest rows up to these limits.
-MAX_ROWS, MAX_PIECES = 1_500_000, 400
 FILES_AT_ONCE = 2
+# The store lists a new collar within this time.
+NEW_FOR_US = 2 * MINUTE_US
 
 
 class View:
@@ -44,12 +46,23 @@ class View:
         known = {*self.snapshot.herds(), *self._latest} - {NO_HERD}
         return sorted(filter(self.grant.covers, known))
 
+    @cached_property
+    def current_herds(self) -> list[str]:
+        """Without those whose animals the site has all put in others. Their old alerts still name them."""
+        return [
+            herd_id
+            for herd_id in self.herds
+            if herd_id in self.snapshot.members
+            or ((heard := self._heard(herd_id)) and (heard.fixes or heard.activities))
+            or self.snapshot.pieces(archived("measurements"), herd_id)
+        ]
+
     def chosen(self, herds: Sequence[str]) -> list[str]:
         """The named herds, or with none named all that the token has."""
         check_herds(self.grant, herds)
         if unknown := set(herds).difference(self.herds):
             raise InputError(f"there is no herd {min(unknown)!r}")
-        return list(dict.fromkeys(herds)) or self.herds
+        return list(dict.fromkeys(herds)) or self.current_herds
 
     def check_unveiled(self, what: str) -> None:
         if self.grant.is_veiled:
@@ -72,7 +85,23 @@ class View:
 
     def latest(self, herd_id: str) -> HerdNow | None:
         """Its positions are exact: read them through `latest_fixes`."""
-        return None if self.grant.delay_s or not self.grant.covers(herd_id) else self._latest.get(herd_id)
+        return None if self.grant.delay_s or not self.grant.covers(herd_id) else self._heard(herd_id)
+
+    def _heard(self, herd_id: str) -> HerdNow | None:
+        """An animal that the store does not list is either new, or has since been renamed or moved by the site."""
+        heard = self._latest.get(herd_id)
+        if not heard or heard.played or self.snapshot.census.resolver.roster == Roster():
+            return heard
+        listed, since_us = self.snapshot.animal_ids.get(herd_id, set()), self.now_us - NEW_FOR_US
+
+        def current(newest: dict[str, Any]) -> dict[str, Any]:
+            if newest.keys() <= listed:
+                return newest
+            return {name: each for name, each in newest.items() if name in listed or each.time_us > since_us}
+
+        return msgspec.structs.replace(
+            heard, fixes=current(heard.fixes), activities=current(heard.activities)
+        )
 
     def is_live(self, herd_id: str) -> bool:
         """Its clock is the wall's. A herd that was only processed or played has that of its newest data."""
@@ -116,6 +145,9 @@ class View:
         if not times_us:
             return None
         end_us = min(max(times_us), self.until_us) if self.grant.delay_s else max(times_us)
+        # The hour that a fresh file closed last may not be over yet.
+        if not heard and end_us - HOUR_US < self.now_us < end_us:
+            end_us = self.now_us
         return Span(min(times_us), end_us) if min(times_us) < end_us else None
 
     def _pieces(self, table: str, herd_id: str, span: Span) -> list[Piece]:
@@ -202,3 +234,11 @@ def values(rows: pa.Table, name: str) -> NDArray[Any]:
     if name not in rows.column_names:
         return np.full(len(rows), np.nan, np.float32)
     return np.asarray(arrays.single(rows[name]).to_numpy(zero_copy_only=False))
+
+
+def joined_values(parts: list[pa.Table], name: str) -> NDArray[Any]:
+    return np.concatenate([values(rows, name) for rows in parts]) if parts else np.empty(0, np.int64)
+
+
+def joined_times_us(parts: list[pa.Table]) -> Ints:
+    return np.concatenate([np.empty(0, np.int64), *map(arrays.times_us, parts)])

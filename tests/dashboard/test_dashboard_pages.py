@@ -223,7 +223,10 @@ def test_uploading_measuring_and_labelling(page, web):
 
     upload(f"{NAME},b\n1,2\n")
     expect(page.locator("[role=status] .critical")).to_contain_text("cows.csv")
-    upload(f"animal_id,herd_id,time,lon,lat\n{NAME},new,2024-05-01 11:00,15,-22\n")
+    page.get_by_text("More about the file").click()
+    page.get_by_label("Order of its dates").fill("%d/%m/%Y %H:%M")
+    page.get_by_label("Its columns").fill("animal_id=Beast, time=Seen at")
+    upload(f"Beast,herd_id,Seen at,lon,lat\n{NAME},new,01/05/2024 11:00,15,-22\n")
     expect(page.get_by_text("cows.csv was taken")).to_be_visible()
     web.flush()
     page.get_by_role("link", name="Show new").click()

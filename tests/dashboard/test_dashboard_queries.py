@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 import pydantic
 import pytest
 from hypothesis import given
@@ -9,11 +10,14 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 import herdstream
+from herdstream.models.baselines import median
 from herdstream.records import messages
 from herdstream.records.errors import InputError
 from herdstream.records.site.settings import load_site
 from herdstream.streams.dashboard import replies, view
-from herdstream.streams.dashboard.hour_grid import median_of
+from herdstream.streams.dashboard.animals import animal_page
+from herdstream.streams.dashboard.stored import Stored
+from herdstream.streams.web.grants import Grant
 from support.service import eventually
 from support.tables import START, START_US, at, observations_of, shaking
 from support.web import serving
@@ -218,6 +222,36 @@ def test_a_late_file_replaces_what_was_cached(web):
     assert walked() == pytest.approx([720, 1200] + [720] * 22, rel=1e-3)
 
 
+def test_naming_collars_and_their_herd_leaves_no_trace_of_the_old_names(tmp_path):
+    (site := tmp_path / "site.toml").write_text("")
+    time = (pd.Timestamp.now("UTC") - pd.Timedelta("10min")).isoformat()
+    with serving(tmp_path / "data", site) as web:
+
+        def on_map():
+            return [(each["herd_id"], each["animal_id"]) for each in read(web, "positions")["herds"]]
+
+        fixes = [{"device_id": collar, "time": time, "lon": 1.0, "lat": 52.0} for collar in ("41", "42")]
+        web.ask("POST", "/v1/observations", web.admin, json=fixes)
+        eventually(lambda: read(web, "site")["herds"] and read(web, "site")["herds"][0]["live"])
+        named = 'deployments = [{ device = "41", animal = "Daisy" }]\n'
+        site.write_text(named)
+        eventually(lambda: on_map() == [("herd", ["42", "Daisy"])])
+        site.write_text(named + '[herds.milkers]\nanimals = ["Daisy", "42"]')
+        eventually(lambda: on_map() == [("milkers", ["42", "Daisy"])])
+        assert [each["herd_id"] for each in read(web, "site")["herds"]] == ["milkers"]
+        # As an old incident asks.
+        (track,) = read(web, "tracks", herd="herd", animal="41")["tracks"]
+        assert (track["herd_id"], track["animal_id"]) == ("milkers", "Daisy")
+
+
+def test_pages_open_no_file_that_was_read_ahead(web, monkeypatch):
+    stored = Stored(web.ingest.store)
+    assert list(stored.read_ahead())
+    monkeypatch.setattr(pq, "ParquetFile", None)
+    seen = view.View(stored, {}, Grant("me", "admin"), START_US, None)
+    assert "battery_percent" in animal_page(seen, "plane", "lame", 30, None)["measures"]
+
+
 def test_the_rows_that_a_request_reads_are_limited(web, monkeypatch):
     for hour in range(4):
         rows = walker("w", 0.0, 0.1, until_s=4 * HOUR_S)[6 * hour :][:6].assign(herd_id="many")
@@ -308,7 +342,7 @@ def test_labels_keep_to_a_tokens_animals(web):
 
 @given(arrays(float, (4, 5), elements=st.floats(-9, 9) | st.just(np.nan)), st.sampled_from([0, 1]))
 def test_the_median_is_that_of_pandas(grid, axis):
-    np.testing.assert_allclose(median_of(grid, axis), pd.DataFrame(grid).median(axis=axis), atol=1e-12)
+    np.testing.assert_allclose(median(grid, axis), pd.DataFrame(grid).median(axis=axis), atol=1e-12)
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,8 @@ import { drawScene, WORLD_M } from "./map_drawing.js";
 import { metres } from "./words.js";
 
 const RADIUS_M = WORLD_M / (2 * Math.PI), SMALLEST_VIEW_M = 80, TAP_PX = 22, MARGIN_PX = 44;
+// The notice lies over the top of the map.
+const NOTICE_PX = 30;
 
 export class MapView {
   /** Points are in metres: those of Web Mercator, or the herd's own. `scene` is what map_drawing.js draws. */
@@ -89,8 +91,8 @@ export class MapView {
     const extent = (axis) => points.reduce(([low, high], point) => [Math.min(low, point[axis]), Math.max(high, point[axis])], [Infinity, -Infinity]);
     const [[west, east], [south, north]] = [extent(0), extent(1)];
     const room = (pixels, length) => Math.max(pixels - 2 * MARGIN_PX, 1) / Math.max(1.15 * length, SMALLEST_VIEW_M);
-    this.centre = [(west + east) / 2, (south + north) / 2];
-    this.pixelsPerMetre = Math.min(room(width, east - west), room(height, north - south));
+    this.pixelsPerMetre = Math.min(room(width, east - west), room(height - NOTICE_PX, north - south));
+    this.centre = [(west + east) / 2, (south + north + NOTICE_PX / this.pixelsPerMetre) / 2];
     this.#isPlaced = subjects.length > 0;
     this.draw();
   }

@@ -7,6 +7,7 @@ export function number(value, digits = Math.abs(value) >= 100 ? 0 : Math.abs(val
 export const count = (n, one, many = `${one}s`) => `${number(n)} ${n === 1 ? one : many}`;
 export const percent = (share) => `${number(100 * share, 0)}%`;
 export const metres = (length) => (length >= 1000 ? `${number(length / 1000, 1)} km` : `${number(length, length < 10 ? 1 : 0)} m`);
+export const hasAny = (values) => values?.some((value) => value != null);
 export const groupBy = (items, keyOf) => items.reduce((groups, item) => {
   const key = keyOf(item);
   (groups.get(key) ?? groups.set(key, []).get(key)).push(item);
@@ -79,12 +80,4 @@ export const FLAGS = {
   second_sensor: "From a second sensor on the animal",
   stuck: "The sensor is stuck",
   saturated: "The sensor is at its limit",
-};
-
-export const MODEL_KINDS = {
-  activity: { title: "Activity", about: "Tells grazing, ruminating and the like from the collar's movement." },
-  environment: { title: "Pasture", about: "Estimates pasture, or anything else that you measure, from the herd's behaviour." },
-  steps: { title: "Preferred ground", about: "Says which ground the animals choose, and how surprising each step is." },
-  clusters: { title: "Groups", about: "Sorts animals into groups by the places that they use." },
-  jsmm: { title: "Expected moves", about: "Says where an animal is likely to go next, also for a species with few tracks." },
 };

@@ -6,6 +6,7 @@ import { MINUTE, between, local, now, seconds, zoneName } from "../time.js";
 import { sentence } from "../words.js";
 
 const USUAL_ACTIVITIES = ["grazing", "ruminating", "resting", "walking", "standing", "lying"];
+const TIME_FORMATS = ["%d/%m/%Y %H:%M", "%d/%m/%Y %H:%M:%S", "%m/%d/%Y %H:%M", "%m/%d/%Y %H:%M:%S", "%m/%d/%Y %I:%M %p", "%d.%m.%Y %H:%M"];
 const input = (name, attributes = {}) => h("input", { name, required: true, ...attributes });
 const suggestions = (id, values = []) => h("datalist", { id }, values.map((value) => h("option", { value })));
 const herdSelect = (page, attributes) => select(page.site.herds.map((each) => [each.herd_id, each.herd_id]), page.herd.herd_id, { name: "herd_id", ...attributes });
@@ -41,13 +42,16 @@ function uploadCard(page) {
       suggestions("herds", page.site.herds.map((each) => each.herd_id)),
       h("details", h("summary", "More about the file"), h("div.stack",
         field("Time zone of its times", optional("timezone", { list: "zones", placeholder: page.site.timezone })), suggestions("zones", Intl.supportedValuesOf("timeZone")),
+        field("Order of its dates", optional("time_format", { list: "formats" }), "Only where 02/01 could be either. %d is the day, and %m the month."),
+        suggestions("formats", TIME_FORMATS),
+        field("Its columns", optional("column", { placeholder: "animal_id=Cow, time=GPS time" }), "Only those that are not understood by their names."),
         field("Species", optional("species")),
         field("Coordinate system of x and y", optional("crs", { placeholder: "EPSG:32733" })),
         field("Acceleration counts per g", optional("counts_per_g", { type: "number", step: "any" })))),
     ], async ({ file, ...options }, status) => {
       const bar = h("progress", { "aria-label": "Upload" });
       put(status, bar);
-      const { name, herds, first_time: first, last_time: last, notes } = await upload(file, options, bar);
+      const { name, herds, first_time: first, last_time: last, notes } = await upload(file, { ...options, column: options.column.split(",").map((each) => each.trim()) }, bar);
       return [h("p", `${name} was taken.`, first && ` It runs from ${between(first, last)}.`, herds.length > 0 && " Results follow shortly."), notes.map((text) => note(text)),
         herds.filter((herd) => herd !== "(no herd)").slice(0, 10).map((herd) => h("p", h("a", { href: address("map", { herd }) }, `Show ${herd}`)))];
     }));

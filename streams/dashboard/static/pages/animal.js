@@ -7,9 +7,7 @@ import { incidentList } from "../incident_list.js";
 import { period, periodControls, refreshSeconds } from "../period.js";
 import { heard, when } from "../time.js";
 import { trackMap } from "../track_map.js";
-import { MEASURES, UNTRAINED, shownMeasures } from "../words.js";
-
-const hasAny = (values) => values.some((value) => value != null);
+import { MEASURES, UNTRAINED, hasAny, shownMeasures } from "../words.js";
 
 function dayTile([name, measure]) {
   const { title, format, daily, plain } = MEASURES[name];
@@ -42,6 +40,8 @@ export default async function show(page) {
   put(tiles, empty("Loading…"));
   await Promise.all([
     page.watch("v1/animal", { herd, animal, ...asked }, refreshSeconds(page), (reply) => {
+      // A link from an old incident has the herd and the id of its day.
+      if (reply.herd_id !== herd || reply.animal_id !== animal) return location.replace(address("animal", { ...page.query, herd: reply.herd_id, animal: reply.animal_id }));
       const measures = shownMeasures(reply.measures), dayTiles = measures.map(dayTile).filter(Boolean);
       put(detail, h("a", { href: address("herd", { herd }) }, herd), [reply.species, reply.collars.length > 0 && `collar ${reply.collars.join(", ")}`,
         reply.heard ? `last heard ${heard(reply.heard, page.herd.live && !asked.end)}` : "not heard in this period"].filter(Boolean).map((each) => ` · ${each}`));

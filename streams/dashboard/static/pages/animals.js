@@ -12,9 +12,10 @@ const byName = new Intl.Collator("en", { numeric: true }).compare;
 function columnsOf(page, reply) {
   const measured = shownMeasures(reply.measures).map(([name, { value, usual }]) => {
     const { title, format, daily } = MEASURES[name], change = (place) => (value[place] != null && usual[place] ? value[place] / usual[place] - 1 : null);
+    const hasUsual = usual.some(Boolean);
     return {
       title,
-      key: (place) => (usual.some(Boolean) ? change(place) : value[place]),
+      key: (place) => (hasUsual ? change(place) : value[place]),
       cell: (place) => value[place] == null ? "–" : [(usual[place] != null && daily ? daily : format)(value[place]),
         change(place) != null && h(Math.abs(change(place)) >= NOTABLE_CHANGE ? "small.warning" : "small.quiet",
           Math.abs(change(place)) < 0.05 ? "as usual" : `${percent(Math.abs(change(place)))} ${change(place) < 0 ? "less" : "more"}`)],
@@ -46,7 +47,7 @@ export default async function show(page) {
     const headings = columns.map(({ title }, place) => h("th", { scope: "col", "aria-sort": place === sortedBy && (sign > 0 ? "ascending" : "descending") },
       h("button", { onclick: () => sortBy(place) }, title)));
     put(detail, `${count(names.length, "animal")} · the 24 hours to ${when(reply.end)}`);
-    put(list, places.length ? table(headings, places.slice(0, rows).map((place) => columns.map(({ cell }) => cell(place)))) : empty("No animal has that name."),
+    put(list, places.length ? table(headings, places.slice(0, rows).map((place) => columns.map(({ cell }) => cell(place)))) : empty(names.length ? "No animal has that name." : "This herd has no animals."),
       places.length > rows && h("button", { onclick: () => ((rows *= 4), draw()) }, `Show more of the ${places.length}`),
       columns.length > 2 && note("Each animal is compared with its own usual day in the week before, once it has three such days. Choose a heading to sort by the change."));
   }

@@ -2,7 +2,7 @@
 
 import { animalAddress } from "../api.js";
 import { card, empty, h, heading, note, put, table, tile } from "../dom.js";
-import { duration, heard, when } from "../time.js";
+import { DAY, duration, heard, now, seconds, when } from "../time.js";
 import { FLAGS, count, groupBy, number, percent, sentence } from "../words.js";
 
 const MOST_HERDS = 60, ROWS = 8, LOW_PERCENT = 20;
@@ -63,7 +63,8 @@ export default async function show(page) {
     page.watch("v1/data-health", { herd: isOne ? page.herd.herd_id : null }, 60, ({ herds, dead_letters: letters }) => {
       const total = (name) => sum(herds.map((herd) => herd.counts[name])), animals = sum(herds.map((herd) => herd.animals));
       const checked = sum(herds.map((herd) => herd.fixes_checked)), flagged = sum(herds.flatMap((herd) => Object.values(herd.fix_flags)));
-      put(body, h("div.tiles",
+      const refused = letters?.filter((each) => seconds(each.time) > now() - DAY) ?? [];
+      put(body, refused.length > 0 && card("Some data could not be used", h("p.warning", `${sentence(when(refused[0].time))}: ${refused[0].reason}`)), h("div.tiles",
         tile("Silent collars", number(total("silent")), `of ${number(animals)}`),
         total("batteries") > 0 && tile("Low batteries", number(total("low_batteries")), `at ${LOW_PERCENT}% or less`),
         page.may.exact && checked > 0 && tile("Doubtful positions", flagged && flagged / checked < 0.01 ? "under 1%" : percent(flagged / checked), `of the last ${count(checked, "fix", "fixes")}`)),

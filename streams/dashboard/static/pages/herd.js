@@ -5,11 +5,10 @@ import { chart } from "../chart.js";
 import { card, empty, h, heading, note, put, tile } from "../dom.js";
 import { period, periodControls, refreshSeconds } from "../period.js";
 import { DAY, between, duration, seconds, when } from "../time.js";
-import { MEASURES, UNTRAINED, activityColour, count, inUnit, metres, number, percent, sentence, variable } from "../words.js";
+import { MEASURES, UNTRAINED, activityColour, count, hasAny, inUnit, metres, number, percent, sentence, variable } from "../words.js";
 
 // An index counts once its whole interval clears this.
 const CLEARLY = 0.05;
-const hasAny = (values) => values?.some((value) => value != null);
 const last = (values) => values?.findLast((value) => value != null);
 
 function tiles({ budget, measures, environment, start, end }) {
@@ -81,7 +80,7 @@ function estimateCard(page, { start, end }, estimate) {
 
 function lackingCard(page, { budget, measures, correlation, environment }) {
   const lacking = [
-    !Object.keys(budget.shares).length && ["Activity", "It needs collars that send three seconds of acceleration or more at a time, and appears after each full hour."],
+    !Object.keys(budget.shares).length && ["Activity", "GPS alone cannot tell grazing from resting. It needs collars that send three seconds of acceleration or more at a time, and appears after each full hour."],
     !measures.time_s.length && ["Spread and shape", "They need two animals or more with positions at the same time. Solitary species have none."],
     !correlation.time_s.length && ["Moving together", "It needs two animals or more, followed together for at least ten fixes."],
     !environment.length && ["Pasture", "It is estimated from how the herd behaves, once you have taken field measurements. ",

@@ -7,7 +7,7 @@ import { trackShape } from "../map_drawing.js";
 import { MapView } from "../map_view.js";
 import { DAY, HOUR, duration, heard, now, seconds, when } from "../time.js";
 import { Timeline } from "../timeline.js";
-import { MODEL_KINDS, PALETTE, activityColour, count, groupBy, metres, number, sentence } from "../words.js";
+import { PALETTE, activityColour, count, groupBy, metres, number, sentence } from "../words.js";
 
 const TRACK_HOURS = [[0, "None"], [0.25, "15 minutes"], [1, "1 hour"], [6, "6 hours"], [24, "1 day"], [168, "1 week"]];
 const MOST_HERDS = 60, MOST_TRACKED = 1000, INCIDENTS_SHOWN = 5;
@@ -66,7 +66,7 @@ class MapPage {
           onchange: (event) => (location.hash = address("map", { herd: event.target.value })) })),
         h("div.pair", field("Find an animal", find), field("Tracks", select(TRACK_HOURS, this.hours, {
           onchange: (event) => ((this.hours = Number(event.target.value)), this.timeline.show(this.timeline.time)) }))), names,
-        site.layers.length > 0 && field("Model layer", select([["", "None"], ...site.layers.map((kind) => [kind, MODEL_KINDS[kind].title])], "", {
+        site.layers.length > 0 && field("Model layer", select([["", "None"], ...site.layers.map((kind) => [kind, site.kinds[kind].title])], "", {
           onchange: (event) => this.showLayer(event.target.value).catch((error) => this.fail(error)) })), this.parts.layer)));
   }
 
@@ -104,7 +104,7 @@ class MapPage {
           key, name, activity, time, herd: herd.herd_id, position: [herd.x[place], herd.y[place]], isOld: time < oldBefore,
           at: this.view.project(herd.x[place], herd.y[place]), from: isPast ? null : before.get(key)?.at,
           colour: activity ? activityColour(activity) : plainColour,
-          group: activity ? sentence(activity) : hasActivity ? "Activity unknown" : shown.length > 1 ? herd.herd_id : "Position only",
+          group: activity ? sentence(activity) : hasActivity ? "Activity unknown" : shown.length > 1 ? herd.herd_id : "Heard lately",
         });
       });
     });

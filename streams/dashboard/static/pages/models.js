@@ -3,11 +3,11 @@
 import { send } from "../api.js";
 import { attempt, empty, h, heading, note, pill, put } from "../dom.js";
 import { date, when } from "../time.js";
-import { MODEL_KINDS, sentence } from "../words.js";
+import { sentence } from "../words.js";
 
 export default async function show(page) {
   const body = h("div.columns.top"), mayChange = page.site.you.is_operator;
-  const statuses = Object.fromEntries(Object.keys(MODEL_KINDS).map((kind) => [kind, h("div", { role: "status" })]));
+  const statuses = Object.fromEntries(Object.keys(page.site.kinds).map((kind) => [kind, h("div", { role: "status" })]));
   let refresh;
 
   function action(kind, label, question, path) {
@@ -31,7 +31,7 @@ export default async function show(page) {
   }
 
   put(page.root, heading("Models", `Scores are on data that the model was not fitted to.${mayChange ? "" : " An admin of every herd can publish a version or roll it back."}`), body);
-  refresh = await page.watch("v1/models", {}, 30, ({ versions }) => put(body, Object.entries(MODEL_KINDS).map(([kind, { title, about }]) => {
+  refresh = await page.watch("v1/models", {}, 30, ({ versions }) => put(body, Object.entries(page.site.kinds).map(([kind, { title, about }]) => {
     const own = versions.filter((each) => each.kind === kind);
     return h("section.card", h("div", h("h2", title), note(about)),
       own.length ? h("ul.plain.divided", own.map(entry)) : empty("None has been fitted. ", h("code", `herdstream fit ${kind}`), " makes one."), statuses[kind]);

@@ -136,5 +136,8 @@ def _describe(fit: Fit) -> list[str]:
         )
     checks = fit.get("checks", {}) | fit.get("trait_checks", {})
     if misfits := [name for name, check in checks.items() if not check["fits"]]:
-        lines.append(f"Simulations from the model do not reproduce: {'; '.join(misfits)}.")
+        lines.append(
+            f"Simulations from the model do not reproduce: {'; '.join(misfits)}. That is {len(misfits)} of "
+            f"{len(checks)} checks, and up to one in twenty fails by chance."
+        )
     return lines

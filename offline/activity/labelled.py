@@ -16,25 +16,17 @@ from herdstream.models.units import BEGINNING_US, DAY_US, END_US, HOUR_US
 from herdstream.offline.activity.sample import LabelledWindows, Sample
 from herdstream.offline.activity.timeline import Timeline
 from herdstream.records import arrays
-from herdstream.records.reading.files import ReadOptions
 from herdstream.records.storage.commits import Stale, merge_spans
 from herdstream.records.storage.snapshot import Snapshot, Span
 from herdstream.streams.engine.activity_model import LABEL_FREE, ActivityModel
 from herdstream.streams.engine.output import Output, WindowFeatures
 from herdstream.streams.history.cores import ONE_CORE, Cores, OnRows
-from herdstream.streams.history.importing import staged
 from herdstream.streams.history.replay import replay, split
 from herdstream.streams.progress import OnProgress, no_progress
 
 MAX_CARRIED_SAMPLES = 5_000_000
 # Reading on through a pause this long costs less than warming up afresh.
 _SHORT_PAUSE_US = 3 * HOUR_US
-
-
-def labelled_windows(*frames: pd.DataFrame, span: int = LONGEST_SPAN) -> LabelledWindows:
-    with staged(frames, ReadOptions(), no_progress) as (snapshot, _):
-        spans = labelled_spans(snapshot, Timeline())
-        return sample_windows(snapshot, spans, Timeline(), span, gps=len(frames) > 1).windows()
 
 
 def has_samples(snapshot: Snapshot, time_us: Ints) -> Bools:

@@ -50,7 +50,8 @@ def add_checks(
             axes.spines["left"].set_visible(False)
 
     misfits = ", ".join(table["statistic"][~table["fits"]])
-    report.text(f"{caption} " + (f"The model does not reproduce: {misfits}." if misfits else "All agree."))
+    verdict = f"The model does not reproduce: {misfits}. By chance alone, up to one check in twenty fails."
+    report.text(f"{caption} {verdict if misfits else 'All agree.'}")
     if len(table):
         size_in = (9, 1.9 * -(-len(table) // 4))
         report.figure(

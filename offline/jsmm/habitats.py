@@ -173,7 +173,9 @@ def read_map(
     if absent := [f"{code:g}" for code in named if code not in found]:
         notes.append(f"{name} has no cell of class {some(absent)} near the fixes.")
     if named and (unnamed := [found[code] for code in sorted(found) if code not in named]):
-        notes.append(f"--class gives no name to {some(unnamed)} of {name}, so each is a habitat of its own.")
+        notes.append(
+            f"These codes of {name} have no --class, so each is a habitat of its own: {some(unnamed)}."
+        )
     landscape = HabitatMap(lookup[habitat], len(ordered), corner, float(width_m))
     return Habitats(landscape, plane, tuple(ordered), "m", tuple(map(Source.of, raster.paths)), tuple(notes))
 

@@ -4,9 +4,15 @@ import pandas as pd
 import pytest
 
 from herdstream.models.activity_features import LONGEST_SPAN
-from herdstream.offline.activity.labelled import labelled_windows
 from support import shared
-from support.held_out_cows import FOUR_CLASSES, THREE_CLASSES, HeldOut, label_free_scores, rotated
+from support.held_out_cows import (
+    FOUR_CLASSES,
+    THREE_CLASSES,
+    HeldOut,
+    label_free_scores,
+    labelled_windows,
+    rotated,
+)
 
 
 @pytest.fixture(scope="module")

@@ -6,13 +6,24 @@ from scipy.spatial.transform import Rotation
 from herdstream.models.activity.classifier import STATES, label_free_states
 from herdstream.models.activity.confusion import confusion_matrix, confusion_scores
 from herdstream.models.activity.inputs import MOTION_NAMES
-from herdstream.models.activity_features import CONTEXT_NAMES, FEATURE_NAMES
+from herdstream.models.activity_features import CONTEXT_NAMES, FEATURE_NAMES, LONGEST_SPAN
 from herdstream.offline.activity.cases import Cases
+from herdstream.offline.activity.labelled import labelled_spans, sample_windows
+from herdstream.offline.activity.timeline import Timeline
 from herdstream.offline.activity.training import train
+from herdstream.records.reading.options import ReadOptions
+from herdstream.streams.history.importing import staged
+from herdstream.streams.progress import no_progress
 
 AXES = ["acc_x", "acc_y", "acc_z"]
 THREE_CLASSES = ("grazing", "resting", "walking")
 FOUR_CLASSES = ("grazing", "other", "resting", "walking")
+
+
+def labelled_windows(*frames, span=LONGEST_SPAN):
+    with staged(frames, ReadOptions(), no_progress) as (snapshot, _):
+        spans = labelled_spans(snapshot, Timeline())
+        return sample_windows(snapshot, spans, Timeline(), span, gps=len(frames) > 1).windows()
 
 
 def rotated(frame, seed):

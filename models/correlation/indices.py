@@ -11,7 +11,6 @@ from typing import Literal, NamedTuple
 from herdstream.models.correlation.sums import StepSums
 
 Model = Literal["UU", "CU", "UC", "CC"]
-MODELS: tuple[Model, ...] = ("UU", "CU", "UC", "CC")
 Degeneracy = Literal["too few steps", "no movement", "identical tracks"]
 
 NORMAL_95 = 1.96

@@ -1,8 +1,10 @@
 """Tables of counts, wide or long, read a block at a time into a sparse matrix."""
 
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
+from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -16,7 +18,7 @@ from herdstream.models.clusters.visits import MOST_COUNT, Counts
 from herdstream.models.kernel import Floats
 from herdstream.offline.clusters.count_columns import EXPECTED, TOTAL_NAMES, Layout, layout_of
 from herdstream.offline.clusters.settings import ClusterSettings
-from herdstream.offline.clusters.study import Study, check_size
+from herdstream.offline.clusters.study import Study, check_size, spelt_alike
 from herdstream.records.errors import InputError
 from herdstream.records.reading.cells import Faults, as_array, parse_numbers
 from herdstream.records.reading.columns import plain
@@ -25,6 +27,7 @@ from herdstream.records.wording import some
 from herdstream.streams.history.importing import Source
 
 ONLY_PERIOD = "1"
+BLANKS = "Counts that are empty or NA are taken for 0."
 
 
 class _Rows(NamedTuple):
@@ -53,6 +56,11 @@ def read_counts(tables: Sequence[Source], later: Sequence[Source], settings: Clu
     animals = parts[0].animals.append([part.animals for part in parts[1:]]).unique()
     sites = parts[0].sites.append([part.sites for part in parts[1:]]).unique()
     check_size(len(sites), len(names))
+    if pair := spelt_alike(sites):
+        raise InputError(f"the sites {pair} look like one; spell them the same, or tell them further apart")
+    # Codes of colour rings may well differ by case alone.
+    if pair := spelt_alike(animals.tolist()):
+        notes.append(f"{pair} are taken for two animals.")
     if len(parts) == 1 and len(names) == 1:
         periods = {names[0]: parts[0].counts}
     else:
@@ -101,7 +109,7 @@ def _wide(name: str, first: pa.Table, blocks: Iterator[pa.Table], layout: Layout
     parts, keys = [], []
     for block in chain([first], blocks):
         ids = _labels(name, block, layout.ids)
-        numbers = np.column_stack([_counts(name, block, site, ids) for site in sites]).astype(np.int32)
+        numbers = np.column_stack([_counts(name, block, site, ids, notes) for site in sites]).astype(np.int32)
         parts.append(sparse.csr_array(numbers))
         periods = _labels(name, block, [layout.period]) if layout.period else pa.repeat(ONLY_PERIOD, len(ids))
         keys.append(pa.table([ids, periods, *block.select(traits).columns], [" id", " period", *traits]))
@@ -120,8 +128,10 @@ def _wide(name: str, first: pa.Table, blocks: Iterator[pa.Table], layout: Layout
 def _long(name: str, first: pa.Table, blocks: Iterator[pa.Table], layout: Layout, notes: list[str]) -> _Rows:
     assert layout.site is not None
     table = pa.concat_tables([first, *blocks])
+    if plain(table[layout.ids[0]][-1].as_py() or "") in TOTAL_NAMES and not table[layout.site][-1].is_valid:
+        table = table.slice(0, len(table) - 1)
     ids = _labels(name, table, layout.ids)
-    numbers = _counts(name, table, layout.count_, ids) if layout.count_ else np.ones(len(ids))
+    numbers = _counts(name, table, layout.count_, ids, notes) if layout.count_ else np.ones(len(ids))
     animal, animals = _coded(ids)
     site, sites = _coded(_labels(name, table, [layout.site]))
     period, periods = _coded(
@@ -146,8 +156,10 @@ def _long(name: str, first: pa.Table, blocks: Iterator[pa.Table], layout: Layout
 
 
 def _coded(labels: pa.Array) -> tuple[Any, pd.Index]:
+    """An accent is the same whether it was saved with its letter or after it."""
     coded = labels.dictionary_encode()
-    return coded.indices.to_numpy().astype(np.int64), pd.Index(coded.dictionary.to_pandas())
+    codes, names = pd.factorize(coded.dictionary.to_pandas().map(partial(unicodedata.normalize, "NFC")))
+    return codes[coded.indices.to_numpy()].astype(np.int64), pd.Index(names)
 
 
 def _labels(name: str, table: pa.Table, columns: list[str]) -> pa.Array:
@@ -167,14 +179,14 @@ def _holds_words(cells: pa.ChunkedArray) -> bool:
     return bool(faults) and numbers.null_count == len(numbers)
 
 
-def _counts(name: str, table: pa.Table, column: str, ids: pa.Array) -> Floats:
-    """An empty cell is no visit."""
+def _counts(name: str, table: pa.Table, column: str, ids: pa.Array, notes: list[str]) -> Floats:
     cells, faults, numbers = as_array(table[column]), Faults(), None
     with suppress(pa.ArrowInvalid):
         numbers = cells.cast(pa.int32())
-    values = np.asarray(
-        (parse_numbers(column, cells, False, faults) if numbers is None else numbers).fill_null(0), float
-    )
+    numbers = parse_numbers(column, cells, False, faults) if numbers is None else numbers
+    if numbers.null_count and BLANKS not in notes:
+        notes.append(BLANKS)
+    values = np.asarray(numbers.fill_null(0), float)
     wrong = ~((values >= 0) & (values <= MOST_COUNT) & (values == np.floor(values)))
     faults.add(wrong, f"is no count; it must be a whole number from 0 to {MOST_COUNT:,}", column, cells)
     if faults:

@@ -1,5 +1,7 @@
 """What a clustering starts from, whichever kind of input it came from."""
 
+import unicodedata
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -54,6 +56,16 @@ class Study:
     @property
     def counts(self) -> Counts:
         return next(iter(self.periods.values()))
+
+
+def spelt_alike(names: Iterable[str]) -> str | None:
+    """Two of these distinct names that may be one, typed in two ways."""
+    seen: dict[str, str] = {}
+    for name in names:
+        first = seen.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)
+        if first != name:
+            return f"{first!r} and {name!r}"
+    return None
 
 
 def check_size(sites: int, periods: int) -> None:

@@ -1,5 +1,6 @@
 """Whether the groups differ in what is known of their animals, which the fit never saw."""
 
+import unicodedata
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from scipy.stats import rankdata
 from herdstream.models.clusters.labels import contingency
 from herdstream.models.kernel import Ints
 from herdstream.offline.clusters.count_columns import ID_NAMES, first_named
-from herdstream.offline.clusters.study import Study
+from herdstream.offline.clusters.study import Study, spelt_alike
 from herdstream.records.errors import InputError
 from herdstream.records.reading.cells import Faults, as_array, parse_numbers, tidy
 from herdstream.records.sheets.side_tables import Table, read_side_table
@@ -43,6 +44,10 @@ def add_traits(study: Study, table: Table) -> None:
     if len(repeated := frame[key][frame[key].duplicated()]):
         raise InputError(f"{name}: {repeated.iloc[0]!r} has two rows that differ; give each animal one")
     frame = frame.set_index(frame[key].astype(str)).drop(columns=[key, ""], errors="ignore")
+    # An accent is the same whether it was saved with its letter or after it.
+    own_spelling = {unicodedata.normalize("NFC", each): each for each in study.animals}
+    frame = frame.rename(index=lambda each: own_spelling.get(unicodedata.normalize("NFC", each), each))
+    frame = frame[~frame.index.duplicated()]
     absent = list(study.animals[~study.animals.isin(frame.index)])
     if len(absent) == len(study.animals):
         raise InputError(f"{name}: its column {key} names none of the animals, which are {some(absent)}")
@@ -67,7 +72,12 @@ def associations(study: Study, group: Ints, is_main: Any, rng: np.random.Generat
             coded = rankdata(values)
         elif classes <= MOST_CLASSES and classes < len(values):
             coded, measure, statistic = pd.factorize(values)[0], "Cramér's V", _cramers_v
+            if faults and len(np.unique(numbers[np.isfinite(numbers)])) > MOST_CLASSES_OF_NUMBERS:
+                study.notes.append(f"The trait {trait} is tested as classes{_first(faults, study)}.")
+            if pair := spelt_alike(values.unique()):
+                study.notes.append(f"{pair} are taken for two classes of {trait}.")
         else:
+            study.notes.append(f"The trait {trait} has too many classes to test{_first(faults, study)}.")
             continue
         strength = statistic(own, coded)
         shuffles = int(np.clip(MOST_SHUFFLED // len(own), LEAST_SHUFFLES, SHUFFLES))
@@ -76,6 +86,14 @@ def associations(study: Study, group: Ints, is_main: Any, rng: np.random.Generat
             Association(str(trait), values, group[known], measure, strength, (beaten + 1) / (shuffles + 1))
         )
     return sorted(found, key=lambda each: (each.p_value, -each.strength))
+
+
+def _first(faults: Faults, study: Study) -> str:
+    """Why a trait does not count as numbers."""
+    if not faults:
+        return ""
+    row = int(faults[0].rows[0])
+    return f" (animal {study.animals[row]}: {faults[0].describe(row)})"
 
 
 def _eta_squared(group: Ints, values: Any) -> float:

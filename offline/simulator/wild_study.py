@@ -72,4 +72,4 @@ def _as_downloaded(places: np.ndarray, rng: np.random.Generator) -> pd.DataFrame
     )
     skipped = (animal >= 2 * BAND_SIZE) & (time % 2 == 1)
     failed = (animal == len(names) - 1) & (TIMES[time] > "2024-05-05")
-    return table[(rng.random(len(time)) > 0.03) & ~skipped & ~failed]
+    return table.iloc[np.flatnonzero((rng.random(len(time)) > 0.03) & ~skipped & ~failed)]

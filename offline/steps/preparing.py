@@ -105,6 +105,7 @@ def prepare(
     if still := int(counts["zero_length"].sum()):
         notes.append(
             f"Steps of zero length ({still:,}) have no direction, and are left out. The fit is of the moves alone."
+            + " They are most of the steps, so try a longer --every." * (still > total)
         )
     if not rule.by_distance and 2 * sum(map(len, all_steps)) < _kept_fixes(herds, rule):
         notes.append(

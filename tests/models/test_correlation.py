@@ -5,9 +5,11 @@ import json
 import numpy as np
 import pytest
 
-from herdstream.models.correlation.indices import MODELS, Inflation, compute_indices, correlate, fit_models
+from herdstream.models.correlation.indices import Inflation, compute_indices, correlate, fit_models
 from herdstream.models.correlation.sums import StepSums, compute_step_terms, compute_track_terms, sum_terms
 from support import shared
+
+MODELS = ("UU", "CU", "UC", "CC")
 
 REFERENCE_FILES = [
     *(

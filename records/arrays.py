@@ -1,6 +1,7 @@
 """Between Arrow tables and the NumPy arrays that the maths takes."""
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -11,13 +12,15 @@ from herdstream.models.units import END_US
 from herdstream.records.observations import TIME, Observations
 
 Times = NDArray[np.int64]
+# Every short column of one text shares these indices.
+_ZEROS = np.zeros(65_536, np.int32)
 
 
 def join(tables: Sequence[pa.Table]) -> pa.Table:
     """One table with one chunk and one dictionary a column. A column that a table lacks is null there."""
-    return (
-        tables[0] if len(tables) == 1 else pa.concat_tables(tables, promote_options="default")
-    ).combine_chunks()
+    if len(tables) == 1:
+        return tables[0].combine_chunks()
+    return pa.concat_tables(tables, promote_options="default").combine_chunks()
 
 
 def single(column: pa.ChunkedArray) -> pa.Array:
@@ -62,13 +65,28 @@ def numbers(table: pa.Table, *names: str) -> NDArray[Any]:
     return np.column_stack([single(table[name]).to_numpy(zero_copy_only=False) for name in names])
 
 
+def as_list(column: pa.ChunkedArray) -> list[Any]:
+    """Texts or numbers, several times as fast as `to_pylist`."""
+    cells = single(column)
+    if cells.null_count:
+        return [None] * len(cells) if cells.null_count == len(cells) else list(cells.to_pylist())
+    if isinstance(cells, pa.DictionaryArray) and len(cells.dictionary) > len(cells):
+        cells = cells.dictionary_decode()
+    return list(cells.to_numpy(zero_copy_only=False).tolist())
+
+
 def texts(codes: NDArray[Any], names: Sequence[str] | pa.Array) -> pa.DictionaryArray:
     dictionary = names if isinstance(names, pa.Array) else pa.array(names, pa.string())
     return pa.DictionaryArray.from_arrays(codes.astype(np.int32, copy=False), dictionary, safe=False)
 
 
 def same_text(text: str, rows: int) -> pa.DictionaryArray:
-    return texts(np.zeros(rows, np.int32), [text])
+    return _repeated(text)[:rows] if rows <= len(_ZEROS) else texts(np.zeros(rows, np.int32), [text])
+
+
+@lru_cache(maxsize=16_384)
+def _repeated(text: str) -> pa.DictionaryArray:
+    return texts(_ZEROS, [text])
 
 
 def stamp(observations: Observations, received_us: int) -> Observations:

@@ -61,21 +61,33 @@ class Timeline(NamedTuple):
             yield start_us, end_us, wearer
 
 
-class Identities(NamedTuple):
+class Roll(NamedTuple):
+    """Who wore some collars. A collar that changes wearer is there once for each."""
+
     collars: list[Collar]
     wearers: list[Wearer]
-    # Each row's place in both. A collar that changes wearer is there once for each.
-    of_row: Ints
+    # It also holds for any other rows that have these ids and lie in this span.
+    ids: pa.Table
+    start_us: int
+    end_us: int
+
+    def holds_for(self, ids: pa.Table, table: pa.Table) -> bool:
+        if not self.ids.equals(ids):
+            return False
+        if (self.start_us, self.end_us) == (OPEN_START_US, OPEN_END_US):
+            return True
+        time_us = arrays.times_us(table)
+        return bool(self.start_us <= time_us.min() and time_us.max() < self.end_us)
 
 
-def distinct_collars(table: pa.Table) -> tuple[list[Collar], Ints]:
+def _distinct_ids(table: pa.Table) -> tuple[pa.Table, Ints]:
     """The combinations of ids that a table's rows came with, and each row's place among them."""
-    columns = {name: arrays.single(table[name]) for name in Collar._fields if name in table.column_names}
+    names = table.column_names
+    columns = {name: arrays.single(table[name]) for name in Collar._fields if name in names}
     of_row = columns["animal_id"].indices.to_numpy().astype(np.int64)
     count = len(columns["animal_id"].dictionary)
-    varying = {name: each for name, each in columns.items() if len(each.dictionary) > 1 or each.null_count}
-    for name, column in varying.items():
-        if name != "animal_id":
+    for name, column in columns.items():
+        if name != "animal_id" and (len(column.dictionary) > 1 or column.null_count):
             codes = column.indices.fill_null(len(column.dictionary)).to_numpy().astype(np.int64)
             combined = pa.array(codes * count + of_row).dictionary_encode()
             of_row, count = combined.indices.to_numpy().astype(np.int64), len(combined.dictionary)
@@ -83,11 +95,21 @@ def distinct_collars(table: pa.Table) -> tuple[list[Collar], Ints]:
     example[of_row] = np.arange(len(of_row))
     if example.min(initial=0) < 0:
         of_row, example = (np.cumsum(example >= 0) - 1)[of_row], example[example >= 0]
-    values = [
-        _texts_at(columns[name], example) if name in columns else [None] * len(example)
+    return pa.Table.from_arrays(list(columns.values()), list(columns)).take(example), of_row
+
+
+def _as_collars(ids: pa.Table) -> list[Collar]:
+    columns = [
+        arrays.as_list(ids[name]) if name in ids.column_names else [None] * len(ids)
         for name in Collar._fields
     ]
-    return list(map(Collar._make, zip(*values, strict=True))), of_row
+    return list(map(Collar._make, zip(*columns, strict=True)))
+
+
+def distinct_collars(table: pa.Table) -> tuple[list[Collar], Ints]:
+    """The collars that a table's rows came from, and each row's place among them."""
+    ids, of_row = _distinct_ids(table)
+    return _as_collars(ids), of_row
 
 
 def collars_by_herd(herds: dict[str, Observations]) -> dict[str, list[Collar]]:
@@ -106,12 +128,6 @@ def _has_species_and_no_herd(table: pa.Table) -> bool:
     return "species" in table.column_names and any(
         chunk.dictionary.index(DEFAULT_HERD).as_py() >= 0 for chunk in table["herd_id"].chunks
     )
-
-
-def _texts_at(column: pa.DictionaryArray, rows: Ints) -> list[Any]:
-    if len(column.dictionary) == 1 and not column.null_count:
-        return [column.dictionary[0].as_py()] * len(rows)
-    return list(column.dictionary.take(column.indices.take(rows)).to_numpy(zero_copy_only=False))
 
 
 class Resolver:
@@ -171,11 +187,16 @@ class Resolver:
         traits = self.roster.species.get(plain_species(species or "")) or usual_traits(species)
         return Wearer(herd_id, name, species, traits, standing)
 
-    def identify(self, table: pa.Table) -> Identities:
-        collars, of_row = distinct_collars(table)
+    def roll_of(self, table: pa.Table, last: Roll | None = None) -> tuple[Roll, Ints]:
+        """Who a table's rows are of, and each row's place in that. It is `last`, of this roster, if that holds."""
+        ids, of_row = _distinct_ids(table)
+        if last and last.holds_for(ids, table):
+            return last, of_row
+        collars = _as_collars(ids)
         timelines = list(map(self.timeline, collars))
         if all(len(each.wearers) == 1 for each in timelines):
-            return Identities(collars, [each.wearers[0] for each in timelines], of_row)
+            wearers = [each.wearers[0] for each in timelines]
+            return Roll(collars, wearers, ids, OPEN_START_US, OPEN_END_US), of_row
         # Times as ranks among all the starts let one search serve every collar.
         starts_us = np.unique([at_us for each in timelines for at_us in each.starts_us])
         keys = np.concatenate(
@@ -188,12 +209,18 @@ class Resolver:
         stretch = np.searchsorted(keys, of_row * len(starts_us) + ranks, "right") - 1
         used = np.bincount(stretch, minlength=len(keys)) > 0
         stretches = [
-            (collar, wearer)
+            (collar, *stretch)
             for collar, each in zip(collars, timelines, strict=True)
-            for wearer in each.wearers
+            for stretch in each.stretches()
         ]
-        collars, wearers = map(list, zip(*compress(stretches, used), strict=True))
-        return Identities(collars, wearers, (np.cumsum(used) - 1)[stretch])
+        collars, from_us, until_us, wearers = map(list, zip(*compress(stretches, used), strict=True))
+        # If a collar changed wearer among these rows, the span is empty.
+        return Roll(collars, wearers, ids, max(from_us), min(until_us)), (np.cumsum(used) - 1)[stretch]
+
+    def identify(self, table: pa.Table) -> tuple[list[Collar], list[Wearer], Ints]:
+        """The collars and wearers of a table's rows, and each row's place in both."""
+        roll, of_row = self.roll_of(table)
+        return roll.collars, roll.wearers, of_row
 
     def route(self, observations: Observations) -> dict[str, Observations]:
         """Rows, unchanged and in their order, by the herd that they belong to."""

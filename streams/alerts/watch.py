@@ -78,20 +78,28 @@ class Watch:
                 self.has_news = True
 
     def advance(
-        self, herd_id: str, clock_us: int, resolver: Resolver, *, live: bool, at_once: bool = False
+        self,
+        herd_id: str,
+        clock_us: int,
+        resolver: Resolver,
+        *,
+        live: bool,
+        at_once: bool = False,
+        turn: float = 0.0,
     ) -> pa.Table | None:
         """Rows of `alerts` that are new or have changed.
 
         Unless the herd is live, every row before the clock has been given, and END_US says that no more come.
+        The herd's minutes and rounds begin `turn` of their length after the clock's.
         """
         if self.has_news:
             self.has_news, self.news_us = False, clock_us
-        is_round = at_once or clock_us == END_US or clock_us // ROUND_US != self.round_us // ROUND_US
+        is_round = at_once or clock_us == END_US or _has_turned(self.round_us, clock_us, ROUND_US, turn)
         if is_round:
             self.spare_rounds = min(self.spare_rounds + 1, MAX_SPARE_ROUNDS)
         elif live and self.spare_rounds and self.news_us is not None and clock_us - self.news_us >= PAUSE_US:
             self.spare_rounds, is_round = self.spare_rounds - 1, True
-        elif not self.queued or clock_us // MINUTE_US == self.looked_us // MINUTE_US:
+        elif not self.queued or not _has_turned(self.looked_us, clock_us, MINUTE_US, turn):
             return None
         # After the service has been down, what was sent meanwhile gets a round's time to come in.
         heard_us = self.looked_us if live and clock_us - self.looked_us > DOWNTIME_US else clock_us
@@ -227,6 +235,11 @@ class Watch:
                 ledger.forget(subjects, min(until_us, now_us) - SLOT_US, kept.keep_us, kept.keep_rows)
             else:
                 del self.history.ledgers[name]
+
+
+def _has_turned(before_us: int, now_us: int, period_us: int, turn: float) -> bool:
+    late_us = int(turn * period_us)
+    return (before_us - late_us) // period_us != (now_us - late_us) // period_us
 
 
 def _watched(rule: Rule, cast: Cast) -> Bools:

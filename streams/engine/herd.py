@@ -6,6 +6,7 @@ So how the input was cut into batches cannot matter, and many small messages cos
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -33,6 +34,8 @@ MAX_ALLOWANCE_US = DAY_US
 MAX_ALLOWANCE_WITH_WINDOWS_US = 6 * HOUR_US
 # An open hour takes about 7 kB an animal with acceleration, and a tenth of that without.
 OPEN_ANIMAL_HOURS = 10_000
+# The last herd's measures wait this much longer than the first's.
+TURNS_US = 30 * SECOND_US
 
 
 @dataclass
@@ -59,31 +62,17 @@ class HerdEngine:
             self.queued.setdefault(kind, []).append(table)
             self.queued_rows += len(table)
 
-    def ticks(
-        self,
-        clock_us: int,
-        model: ActivityModel,
-        resolver: Resolver,
-        *,
-        with_features: bool = False,
-        published: Published | None = None,
-    ) -> Iterator[Output]:
-        """A tick in bounded memory: as several, where the queue spans more hours than can be open at once."""
+    def ticks(self, clock_us: int, *given: Any, **options: Any) -> Iterator[Output]:
+        """`tick` in bounded memory: as several, where the queue spans more hours than can be open at once."""
         self.queued = {kind: [arrays.join(tables)] for kind, tables in self.queued.items()}
         queued = {kind: table for kind, (table,) in self.queued.items()}
-        if cuts_us := self._cuts_us(queued):
-            self.queued, self.queued_rows = {}, 0
-            for cut_us, part in zip([*cuts_us, clock_us], arrays.cut_in_time(queued, cuts_us), strict=True):
-                self.observe(part, played=self.played)
-                yield self.tick(
-                    min(cut_us, clock_us) if self.played else clock_us,
-                    model,
-                    resolver,
-                    with_features=with_features,
-                    published=published,
-                )
-        else:
-            yield self.tick(clock_us, model, resolver, with_features=with_features, published=published)
+        if not (cuts_us := self._cuts_us(queued)):
+            yield self.tick(clock_us, *given, **options)
+            return
+        self.queued, self.queued_rows = {}, 0
+        for cut_us, part in zip([*cuts_us, clock_us], arrays.cut_in_time(queued, cuts_us), strict=True):
+            self.observe(part, played=self.played)
+            yield self.tick(min(cut_us, clock_us) if self.played else clock_us, *given, **options)
 
     def _cuts_us(self, queued: Observations) -> list[int]:
         tables = [queued[kind] for kind in ("fixes", "samples") if kind in queued]
@@ -112,12 +101,16 @@ class HerdEngine:
         *,
         with_features: bool = False,
         published: Published | None = None,
+        turn: float = 0.0,
     ) -> Output:
         """Work through the queue, and close what can be closed.
 
         For a live herd the clock is the time now. For a played one, every observation before it has been
         given, and END_US says that there are no more. The online stages run only if the `published` models are
         given: a recomputation leaves them out.
+
+        All herds' minutes and hours end together. So that a worker's live herds do not all work on them at once,
+        each has a `turn` from 0 to 1. It changes only when their rows come.
         """
         resolver = resolver or Resolver()
         output = Output(self.herd_id, self.members.ids, with_features=with_features)
@@ -125,7 +118,8 @@ class HerdEngine:
         if self.played:
             self.watermark_us = clock_us
         else:
-            self.watermark_us = self.watermark.advance(clock_us, arrived, self._max_allowance_us())
+            complete_us = self.watermark.advance(clock_us, arrived, self._max_allowance_us())
+            self.watermark_us = complete_us - int(turn * TURNS_US)
         self.motion.advance(clock_us, model.for_herd(self.herd_id), self.tracks, self.hours, output)
         moved_on = self.marks.advance(
             self.watermark_us, self.tracks, self.hours, output, live=not self.played
@@ -147,6 +141,7 @@ class HerdEngine:
                     resolver,
                     published,
                     live=not self.played,
+                    turn=turn,
                 )
             )
         return output
@@ -158,7 +153,7 @@ class HerdEngine:
         for kind, table in output.observations.items():
             if kind == "measurements":
                 self.environment.admit(table, output)
-            elif len((rows := self.members.identify(table, resolver, output)).animal):
+            elif len((rows := self.members.identify(table, resolver, output, kind)).animal):
                 output.own_rows[kind] = rows
         self.tracks.follow(self.members)
         good_us = []

@@ -39,12 +39,13 @@ class Online:
         *,
         live: bool,
         at_once: bool = False,
+        turn: float = 0.0,
     ) -> Tables:
         """Take a herd's new results, and give the followers' rows and any `alerts`."""
         found = self.following.advance(herd_id, results.get("fixes"), complete_until_us, published)
         if results or found:
             self.watch.observe(results | found)
-        alerts = self.watch.advance(herd_id, clock_us, resolver, live=live, at_once=at_once)
+        alerts = self.watch.advance(herd_id, clock_us, resolver, live=live, at_once=at_once, turn=turn)
         return found | {"alerts": alerts} if alerts else found
 
 

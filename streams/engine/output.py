@@ -126,7 +126,7 @@ class Output:
 
     def add_tables(self, tables: dict[str, pa.Table]) -> None:
         for name, table in tables.items():
-            self._tables[name].append(table)
+            self._tables[name].append(arrays.join([table]))
 
     def tables(self) -> dict[str, pa.Table]:
         """Results by table. A number that is not defined is null."""
@@ -134,7 +134,8 @@ class Output:
             name, rows = self._rows.popitem()
             self._tables[name].append(_herd_table(name, rows))
         for parts in self._tables.values():
-            parts[:] = [arrays.join(parts)]
+            if len(parts) > 1:
+                parts[:] = [arrays.join(parts)]
         return {name: table for name, (table,) in self._tables.items()}
 
 

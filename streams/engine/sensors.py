@@ -17,14 +17,20 @@ class Sensors:
     # By animal, the devices that have sent samples. Where there are several, with the time of each one's last.
     last_us: dict[int, dict[str, int]] = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        self._unshared: list[tuple[int, str]] | None = None
+
     def flag_second(self, rows: Rows, time_us: Ints, flags: Flags) -> None:
         """While an animal's devices record together, the one whose id sorts first is used."""
+        if rows.sources is self._unshared:
+            return
         shared = set()
         for animal, device in rows.sources:
             devices = self.last_us.setdefault(animal, {})
             devices.setdefault(device, BEGINNING_US)
             if len(devices) > 1:
                 shared.add(animal)
+        self._unshared = None if shared else rows.sources
         for animal in shared - {-1}:
             preferred_us = np.array([BEGINNING_US])
             for device, last_us in sorted(self.last_us[animal].items()):

@@ -11,9 +11,11 @@ import pyarrow as pa
 
 from herdstream.records import arrays
 
-# A partition reports every herd each second, or less often if that would be more animals than this.
-ANIMALS_PER_S = 500
-SHORTEST_INTERVAL_S = 1.0
+# A partition reports every herd each second, or in turns if that would be more animals than this.
+ANIMALS_PER_S = 250
+INTERVAL_S = 1.0
+# A smaller herd costs as much to report.
+SMALLEST_HERD = 25
 # With the longest ids, a message of this many animals is well under Kafka's limit.
 ANIMALS_PER_MESSAGE = 500
 MAX_HELD_TABLES = 256
@@ -49,29 +51,31 @@ class HerdNow(msgspec.Struct, frozen=True):
 
 def _newest_of_each(tables: list[pa.Table]) -> pa.Table:
     """Each animal's newest row that has no flag."""
+    newest = _newest_in(tables[-1])
     # The dictionary names the whole herd, so the last table is enough if it has everyone. Joining is slow.
-    for rows in (tables[-1], None):
-        rows = rows or arrays.join(tables)
-        animals = arrays.single(rows["animal_id"])
-        order = np.argsort(arrays.times_us(rows), kind="stable")
-        if "flag" in rows.column_names:
-            flags = arrays.single(rows["flag"])
-            order = order[flags.indices.to_numpy()[order] == flags.dictionary.index("").as_py()]
-        last = np.full(len(animals.dictionary), -1)
-        np.maximum.at(last, animals.indices.to_numpy()[order], np.arange(len(order)))
-        newest = rows.take(order[last[last >= 0]])
-        newest_us = arrays.times_us(newest)
-        if len(tables) == 1 or (
-            last.min() >= 0 and all(arrays.times_us(each).max() < newest_us.min() for each in tables[:-1])
-        ):
-            break
-    return newest
+    if len(newest) == len(arrays.single(newest["animal_id"]).dictionary):
+        oldest_us = arrays.times_us(newest).min()
+        if all(arrays.times_us(each).max() < oldest_us for each in tables[:-1]):
+            return newest
+    return _newest_in(arrays.join(tables))
+
+
+def _newest_in(rows: pa.Table) -> pa.Table:
+    animals = arrays.single(rows["animal_id"])
+    order = np.argsort(arrays.times_us(rows), kind="stable")
+    if "flag" in rows.column_names:
+        flags = arrays.single(rows["flag"])
+        order = order[flags.indices.to_numpy()[order] == flags.dictionary.index("").as_py()]
+    last = np.full(len(animals.dictionary), -1)
+    np.maximum.at(last, animals.indices.to_numpy()[order], np.arange(len(order)))
+    return rows.take(order[last[last >= 0]])
 
 
 class News:
-    """A partition's side. Rows are only put by until a report is due."""
+    """A partition's side. Rows are only put by until their herd's turn comes."""
 
     def __init__(self) -> None:
+        # The herd that has waited longest comes first.
         self._held: defaultdict[str, defaultdict[str, list[pa.Table]]] = defaultdict(
             lambda: defaultdict(list)
         )
@@ -91,10 +95,14 @@ class News:
     def take(self, now_s: float) -> list[HerdNow]:
         if now_s < self._due_at_s or not self._held:
             return []
-        news = [each for herd_id, held in self._held.items() for each in self._of_herd(herd_id, held)]
-        self._held.clear()
-        animals = sum(max(len(each.fixes), len(each.activities)) for each in news)
-        self._due_at_s = now_s + max(SHORTEST_INTERVAL_S, animals / ANIMALS_PER_S)
+        news: list[HerdNow] = []
+        animals = 0
+        while self._held and animals < ANIMALS_PER_S * INTERVAL_S:
+            herd_id = next(iter(self._held))
+            for each in self._of_herd(herd_id, self._held.pop(herd_id)):
+                news.append(each)
+                animals += max(len(each.fixes), len(each.activities), SMALLEST_HERD)
+        self._due_at_s = now_s + max(INTERVAL_S, animals / ANIMALS_PER_S)
         return news
 
     def _of_herd(self, herd_id: str, held: dict[str, list[pa.Table]]) -> Iterator[HerdNow]:
@@ -102,9 +110,9 @@ class News:
         for name, kind in (("fixes", FixNow), ("activity", ActivityNow)):
             if name in held:
                 rows = _newest_of_each(held[name])
-                columns = [_plain(rows[column]) for column in kind._fields[1:]]
+                columns = [arrays.as_list(rows[column]) for column in kind._fields[1:]]
                 values = map(kind._make, zip(arrays.times_us(rows).tolist(), *columns, strict=True))
-                found[name] = list(zip(_plain(rows["animal_id"]), values, strict=True))
+                found[name] = list(zip(arrays.as_list(rows["animal_id"]), values, strict=True))
         measures = {
             name: rows[-1:].drop_columns("time").to_pylist()[0] | {"time": int(arrays.times_us(rows)[-1])}
             for name in _OF_THE_HERD
@@ -113,14 +121,6 @@ class News:
         for start in range(0, max(1, *map(len, found.values())), ANIMALS_PER_MESSAGE):
             fixes, activities = (dict(each[start : start + ANIMALS_PER_MESSAGE]) for each in found.values())
             yield HerdNow(herd_id, self._played[herd_id], fixes, activities, measures)
-
-
-def _plain(column: pa.ChunkedArray) -> list[Any]:
-    """Several times as fast as `to_pylist`."""
-    cells = arrays.single(column)
-    if cells.null_count:
-        return [None] * len(cells) if cells.null_count == len(cells) else list(cells.to_pylist())
-    return list(cells.to_numpy(zero_copy_only=False).tolist())
 
 
 class Latest:

@@ -9,6 +9,7 @@ from bisect import bisect_left
 from collections import Counter
 from concurrent.futures import Executor, Future
 from dataclasses import dataclass, field
+from itertools import accumulate
 
 from herdstream.models.units import END_US, SECOND_US
 from herdstream.records import arrays, messages
@@ -39,6 +40,10 @@ log = logging.getLogger(__name__)
 # A herd that has queued this much is worked on without waiting for a tick.
 MAX_QUEUED_ROWS = 500_000
 MAX_HELD_VALUES = 30_000_000
+# Herds take turns at their minute's work, which for each is that of its animals and of so many more.
+HERD_WORK_ANIMALS = 20
+# A partition with less work than this needs only the first of the turns.
+FULL_WORK_ANIMALS = 3000
 
 
 @dataclass
@@ -179,9 +184,10 @@ class Partition:
             self.commit()
             self._resolver, self.state.roster_number = resolver, tick.roster_number
         self.state.clock_us = tick.clock_us
-        for engine in list(self.state.engines.values()):
-            if not engine.played:
-                self._tick(engine, tick.clock_us)
+        live = [engine for engine in self.state.engines.values() if not engine.played]
+        work = [0, *accumulate(len(engine.members.ids) + HERD_WORK_ANIMALS for engine in live)]
+        for engine, ahead in zip(live, work, strict=False):
+            self._tick(engine, tick.clock_us, turn=ahead / max(work[-1], FULL_WORK_ANIMALS))
 
     def _activate(self, models: dict[str, str]) -> None:
         if models != self.state.models:
@@ -189,11 +195,11 @@ class Partition:
             self._published = self._published.changed_to(self._registry, models)
             self.state.running = self._published.versions
 
-    def _tick(self, engine: HerdEngine, clock_us: int) -> None:
-        queued = engine.queued
+    def _tick(self, engine: HerdEngine, clock_us: int, turn: float = 0.0) -> None:
+        queued, published = engine.queued, self._published
         try:
             outputs = list(
-                engine.ticks(clock_us, self._published.activity, self._resolver, published=self._published)
+                engine.ticks(clock_us, published.activity, self._resolver, published=published, turn=turn)
             )
         except (MemoryError, OSError):
             raise
@@ -221,6 +227,8 @@ class Partition:
 
     def _keep(self, output: Output) -> None:
         tables = output.tables()
+        if not (tables or output.observations or output.stale):
+            return
         self._count("observations", {kind: len(table) for kind, table in output.observations.items()})
         self._count("results", {name: len(table) for name, table in tables.items()})
         self._count("flagged", output.flag_counts)

@@ -147,3 +147,24 @@ def test_the_watermarks_age_shows_how_late_a_herds_data_are(tmp_path):
     clock_us = START_US + 909 * 10**6
     log = [*frames(wandering(2, np.arange(10)), clock_us), messages.encode(Tick(clock_us=clock_us))]
     assert consume(tmp_path, log).status().watermark_age_s == 900 + 2
+
+
+def test_herds_take_turns_at_their_minutes_and_get_the_same_rows(tmp_path, monkeypatch):
+    monkeypatch.setattr("herdstream.streams.log.partition.FULL_WORK_ANIMALS", 1)
+    partition, measured_at_s = consume(tmp_path, [], commit=False), {}
+    for second in range(190):
+        clock_us, fixes = START_US + (second + 1) * 10**6, wandering(3, [second], second)
+        log = [
+            *(frames(fixes, clock_us, name)[0] for name in "abc"),
+            messages.encode(Tick(clock_us=clock_us)),
+        ]
+        for message in log:
+            partition.handle(partition.offset, message)
+        for name, engine in partition.state.engines.items():
+            if engine.marks.last_mark_us == START_US + 120 * 10**6:
+                measured_at_s.setdefault(name, second)
+    assert [measured_at_s[name] - measured_at_s["a"] for name in "abc"] == [0, 10, 20]
+    partition.commit().result()
+    a, c = (herdstream.export("herd", tmp_path, herd=name).drop(columns="herd_id") for name in "ac")
+    assert len(c) >= 2
+    pd.testing.assert_frame_equal(a[: len(c)], c)

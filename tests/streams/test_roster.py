@@ -7,10 +7,23 @@ import pandas as pd
 import pytest
 
 import herdstream
+from herdstream.records.identity import Resolver
+from herdstream.records.site.settings import load_site
 from herdstream.records.storage import collars
 from herdstream.records.storage.store import Store
+from herdstream.streams.engine.herd import HerdEngine
 from support import shared
-from support.tables import assert_same, assert_same_results, at, deployments, shaking, wandering
+from support.tables import (
+    START_US,
+    assert_same,
+    assert_same_results,
+    at,
+    deployments,
+    frames_of,
+    observations_of,
+    shaking,
+    wandering,
+)
 
 HERDS = '[herds.north]\nanimals = ["Ann", "Bea", "Cat"]\n[herds.south]\nanimals = ["Dot", "Eve"]\n'
 WORN = [
@@ -143,3 +156,23 @@ def test_a_herd_over_the_limit_is_refused_whole(tmp_path):
 def test_rows_that_name_the_default_herd_and_a_species_get_results(tmp_path):
     herdstream.process(wandering(2, np.arange(5)).assign(herd_id="herd", species="cattle"), tmp_path)
     assert herdstream.export("fixes", tmp_path)["herd_id"].tolist() == ["cattle"] * 10
+
+
+def test_an_engine_follows_a_collar_to_its_next_wearer(tmp_path):
+    """The same ids come in every batch, and do not always stand for the same animals."""
+    resolver = Resolver(
+        load_site(site(tmp_path, deployments(("a0", "Ann", None, 7000), ("a0", "Fay", 9000, None)))).roster
+    )
+    engine, outputs = HerdEngine("herd"), []
+    for start_s in range(6600, 9600, 300):
+        engine.observe(
+            observations_of(wandering(2, np.arange(start_s, start_s + 300, 20))),
+            played=True,
+        )
+        outputs.append(engine.tick(START_US + (start_s + 300) * 10**6, resolver=resolver))
+    counts = (
+        frames_of(outputs)["fixes"]
+        .astype({"animal_id": str, "flag": str})
+        .value_counts(["animal_id", "flag"])
+    )
+    assert counts.to_dict() == {("a1", ""): 150, ("a0", "undeployed"): 100, ("Fay", ""): 30, ("Ann", ""): 20}

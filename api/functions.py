@@ -1,7 +1,7 @@
 """The commands as Python functions. Each imports its job when it is called."""
 
 from contextlib import closing
-from datetime import UTC, datetime
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -62,8 +62,8 @@ def recompute(
     data: Folder = DEFAULT_DIRECTORY,
     *,
     herd: str | None = None,
-    start: datetime | None = None,
-    end: datetime | None = None,
+    start: datetime | str | None = None,
+    end: datetime | str | None = None,
     reclassify: bool = False,
     site: Path | str | None = None,
     jobs: int | None = None,
@@ -75,16 +75,12 @@ def recompute(
     Each hour keeps its activity model, unless `reclassify` gives it the active one. Times with no zone are UTC.
     With a `site` and nothing else, just what its changes touch is recomputed.
     """
-    from herdstream.records.storage.snapshot import ALL_TIME, Span
+    from herdstream.records.storage.snapshot import ALL_TIME
+    from herdstream.streams.export.tables import span_between
     from herdstream.streams.history.cores import Cores
     from herdstream.streams.history.processing import apply_roster, recompute_archive
 
-    def microseconds(time: datetime | None, default: int) -> int:
-        return default if time is None else round(time.replace(tzinfo=time.tzinfo or UTC).timestamp() * 1e6)
-
-    span = Span(microseconds(start, ALL_TIME.start_us), microseconds(end, ALL_TIME.end_us))
-    if span.end_us <= span.start_us:
-        raise InputError("the end must come after the start")
+    span = span_between(start, end)
     store = Store(data, create=False)
     if roster := read_options({"site": site}).site.roster:
         counts = apply_roster(store, roster, Cores(jobs, scheduler), on_progress)

@@ -16,8 +16,9 @@ def export(
     table: Annotated[
         str,
         Argument(
-            help="fixes, activity, herd, correlation, environment, readings, collars, hourly, herd_hourly, "
-            "features, gps_features, sample_flags, measurements or dead_letters."
+            help="fixes, activity, herd, correlation, environment, alerts, readings, collars, hourly, "
+            "herd_hourly, steps, clusters, jsmm, features, gps_features, sample_flags, "
+            "measurements or dead_letters."
         ),
     ],
     data: Data = DATA,

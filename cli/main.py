@@ -2,7 +2,6 @@
 
 import json
 import sys
-from datetime import datetime
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -140,12 +139,8 @@ def recompute(
     jobs: Jobs = None,
     scheduler: Scheduler = None,
     herd: OneHerd = None,
-    start: Annotated[
-        datetime | None, Option(parser=datetime.fromisoformat, metavar="TIME", help="ISO 8601.")
-    ] = None,
-    end: Annotated[
-        datetime | None, Option(parser=datetime.fromisoformat, metavar="TIME", help="ISO 8601.")
-    ] = None,
+    start: Annotated[str | None, Option(metavar="TIME", help="From this time, in ISO 8601.")] = None,
+    end: Annotated[str | None, Option(metavar="TIME", help="Up to this time.")] = None,
     reclassify: Annotated[
         bool, Option("--reclassify", help="Use the active model, not each hour's own.")
     ] = False,

@@ -157,8 +157,14 @@ def parse_labels(column: str, cells: pa.Array, faults: Faults) -> pa.DictionaryA
     return names.dictionary_encode().take(labels.indices)
 
 
-def repeat_label(name: str, rows: int) -> pa.DictionaryArray:
-    return pa.DictionaryArray.from_arrays(np.zeros(rows, np.int32), pa.array([name], pa.string()), safe=False)
+def refuse_shortened_ids(column: str, ids: pa.DictionaryArray, faults: Faults) -> None:
+    """A spreadsheet saves 861235041234567 as 8.61235E+14, which makes one animal of many."""
+    shortened = pc.match_substring_regex(ids.dictionary, r"^\d([.,]\d+)?[eE]\+\d\d$")
+    if shortened.true_count:
+        problem = (
+            "is an id that a spreadsheet has shortened; use the original file, or keep the column as text"
+        )
+        faults.add(as_mask(shortened.take(ids.indices)), problem, column, ids)
 
 
 def first_label(*choices: pa.DictionaryArray | None) -> pa.DictionaryArray | None:

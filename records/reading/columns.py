@@ -84,6 +84,12 @@ _REQUIRED = (("lon", "lat"), ("x", "y"), AXES, ("variable", "value"))
 EXPECTED = "lon and lat; x and y; acc_x, acc_y and acc_z; variable and value; or a reading such as battery_v"
 
 
+class MissingColumn(InputError):
+    def __init__(self, problem: str, column: str, other_remedy: str = "") -> None:
+        super().__init__(problem)
+        self.remedy = f"say which is which, as --column {column}=NAME{other_remedy}"
+
+
 def plain(name: str) -> str:
     """A name without what people vary freely: letter case, spaces and punctuation."""
     return re.sub(r"[\W_]", "", name.lower().replace("%", "percent").replace("²", "2"))
@@ -134,6 +140,16 @@ def with_own_names(spellings: Spellings) -> Spellings:
 
 
 PLAIN = Vocabulary(with_own_names(SYNONYMS))
+# These names can mean other things too. Each set counts only in a plain table with none of its columns.
+LAST_RESORTS = {
+    ("animal_id", "device_id"): Vocabulary(
+        {
+            "animal_id": ("animal_name", "cow_id", "cow", "ear_tag"),
+            "device_id": ("collar_serial", "collar_number", "serial_number", "imei", "device_name"),
+        }
+    ),
+    ("time", "date", "day"): Vocabulary({"time": ("gps_time", "fix_time")}),
+}
 
 
 def match_columns(names: Sequence[str]) -> dict[str, int]:
@@ -152,7 +168,7 @@ def check_columns(chosen: Mapping[str, str], key: str) -> None:
 def keep_whole_kinds(positions: Mapping[str, int]) -> dict[str, int]:
     """The columns of a whole table that can be used. It must hold a time and one kind of observation."""
     if not positions.keys() & {"time", "date", "day"}:
-        raise InputError("there is no column time")
+        raise MissingColumn("there is no column time", "time")
     columns = set(map(without_unit, positions))
     has_bursts = columns >= set(BURST_COLUMNS)
     if BURST_COLUMNS[0] in columns and not has_bursts:
@@ -177,6 +193,13 @@ def keep_whole_kinds(positions: Mapping[str, int]) -> dict[str, int]:
 def _require_readings_alone(columns: Collection[str]) -> None:
     for group in _REQUIRED:
         if len(absent := [column for column in group if column not in columns]) < len(group):
-            raise InputError(f"there is no column {' or '.join(absent)} (needed: {', '.join(group)})")
+            raise MissingColumn(
+                f"there is no column {' or '.join(absent)} (needed: {', '.join(group)})", absent[0]
+            )
     if not READING_SYNONYMS.keys() & columns:
-        raise InputError(f"there are no columns of observations (needed: {EXPECTED})")
+        raise MissingColumn(
+            f"there are no columns of observations (needed: {EXPECTED})",
+            "lon",
+            ". Field measurements take a row each, with the name (such as biomass) in a column variable and "
+            "the number in a column value",
+        )

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from herdstream.records.arrays import same_text
 from herdstream.records.errors import InputError
 from herdstream.records.observations import (
     DEFAULT_HERD,
@@ -27,7 +28,7 @@ from herdstream.records.reading.cells import (
     first_label,
     parse_labels,
     present,
-    repeat_label,
+    refuse_shortened_ids,
 )
 from herdstream.records.reading.columns import AXES, BURST_COLUMNS, EXPECTED, LABELS, without_unit
 from herdstream.records.reading.eobs_bursts import spread_bursts
@@ -64,7 +65,7 @@ class Converter:
         time_habits: TimeHabits | None = None,
         keep_blank_rows: bool = True,
     ) -> None:
-        self.filled_rows = 0
+        self.filled_rows = self._rows_of_bare_devices = 0
         self.times = TimeParser(options, rescan, time_habits or TimeHabits())
         self._keep_blank_rows = keep_blank_rows and rescan is not None
         self._quantities = QuantityParser(options.acceleration_scale(), rescan is not None, decimal_comma)
@@ -75,7 +76,13 @@ class Converter:
 
     @property
     def notes(self) -> list[str]:
-        return [*self.times.notes.values(), *self._quantities.notes.values()]
+        notes = [*self.times.notes.values(), *self._quantities.notes.values()]
+        if 0 < self._rows_of_bare_devices < self.filled_rows:
+            notes.append(
+                f"Rows with a device and no animal, kept under the device's id: {self._rows_of_bare_devices:,}. "
+                "If no animal wore it then, remove them or list the deployments in a site file."
+            )
+        return notes
 
     def convert(self, columns: Columns, others: Columns | None = None) -> tuple[Observations, Faults]:
         """The observations of the rows that can be used, and what is wrong with any row.
@@ -125,18 +132,28 @@ class Converter:
         values |= {name: parse_labels(name, columns[name], faults) for name in LABELS if name in columns}
         if "doubt" in columns:
             values["doubt"] = columns["doubt"]
+        if self._is_file:
+            self._check_ids(values, faults)
         if "device_id" in values:
             values["device_id"] = _upper_case_euis(values["device_id"])
         for name, choices, default in (
             ("animal_id", ("animal_id", "device_id"), self._default_animal),
             ("species", ("species",), self._options.species),
         ):
-            last = repeat_label(default, rows) if default else None
+            last = same_text(default, rows) if default else None
             if (labels := first_label(*map(values.get, choices), last)) is not None:
                 values[name] = labels
         if (other := gather_others({**unread, **others}, rows)) is not None:
             values["other"] = other
         return values
+
+    def _check_ids(self, values: Columns, faults: Faults) -> None:
+        for name in sorted(values.keys() & {"animal_id", "device_id"}):
+            refuse_shortened_ids(name, values[name], faults)
+        if values.keys() >= {"animal_id", "device_id"} and values["animal_id"].null_count:
+            self._rows_of_bare_devices += int(
+                (present(values["device_id"]) & ~present(values["animal_id"])).sum()
+            )
 
     def _sort_rows(self, values: Columns, filled: Mask) -> dict[str, Mask]:
         """The rows of each kind."""
@@ -175,9 +192,9 @@ class Converter:
         rows = len(values["time"])
         named = [
             values.get("herd_id"),
-            repeat_label(self._options.herd, rows) if self._options.herd else None,
+            same_text(self._options.herd, rows) if self._options.herd else None,
         ]
-        default = repeat_label(DEFAULT_HERD, rows)
+        default = same_text(DEFAULT_HERD, rows)
         if kind == "measurements":
             in_paddock = _map_labels(values["paddock"], lambda _: NO_HERD) if "paddock" in values else None
             return first_label(*named, in_paddock, default)

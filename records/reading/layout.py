@@ -8,14 +8,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from herdstream.models.flag_reasons import Flag
+from herdstream.records.arrays import same_text
 from herdstream.records.errors import InputError
-from herdstream.records.reading.cells import Mask, matches, repeat_label, tidy
+from herdstream.records.reading.cells import Mask, matches, tidy
 from herdstream.records.reading.columns import (
     AXES,
     BURST_COLUMNS,
     IN_UNITS,
+    LAST_RESORTS,
     MAX_COLUMNS,
     PLAIN,
+    MissingColumn,
     keep_whole_kinds,
     plain,
     without_unit,
@@ -48,9 +51,8 @@ class Layout:
             self.positions = self._choose_columns()
         except InputError as error:
             found = ", ".join(repr(name[:30]) for name in names[:20])
-            raise InputError(
-                f"{place}: {error}. The columns found are {found}; say which is which, as --column lon=GPS_X"
-            ) from None
+            remedy = f"; {error.remedy}" if isinstance(error, MissingColumn) else ""
+            raise InputError(f"{place}: {error}. The columns found are {found}{remedy}") from None
         self._others = name_others(names, self.positions)
         self.device = None
         if self.format and self.format.device_in_title and "device_id" not in self.positions:
@@ -69,6 +71,10 @@ class Layout:
                 found = {part: self._at[part] for part in parts if part in self._at}
                 if len(found) == 3 or found.keys() in ({"hour"}, {"hour", "minute"}):
                     positions |= found
+        for columns, vocabulary in () if self.format else LAST_RESORTS.items():
+            if positions.keys().isdisjoint(columns):
+                unused = ["" if at in positions.values() else name for at, name in enumerate(self.names)]
+                positions |= vocabulary.match(unused)
         return keep_whole_kinds(positions)
 
     @property
@@ -119,7 +125,7 @@ class Layout:
         for column in columns.keys() & {"animal_id", "device_id"}:
             columns[column] = _tidy_code(columns[column])
         if self.device:
-            columns["device_id"] = repeat_label(self.device, len(block.cells[0]))
+            columns["device_id"] = same_text(self.device, len(block.cells[0]))
         if self.format.spare_time and (spare := self._at.get(plain(self.format.spare_time))) is not None:
             columns["time"] = pc.coalesce(tidy(columns["time"]), tidy(block.cells[spare]))
         invalid = self._fits(block, self.format.invalid) & ~self._fits(block, self.format.valid)

@@ -156,6 +156,9 @@ class ObservationTable(Part):
         if stem is None:
             raise InputError(f"{self.name}: there is no column animal_id or device_id; add one")
         check_id(stem, f"{self.name}: with no column animal_id, the file's name is the id")
-        self.notes.append("There is no animal_id, so the animal is named after the file.")
+        self.notes.append(
+            "There is no animal_id, so the animal is named after the file; if a column names the animals, "
+            "give --column animal_id=NAME."
+        )
         self.understood["animal_id"] = "the file's name"
         return stem

@@ -69,6 +69,20 @@ def compile_format(time_format: str) -> str:
     return pattern
 
 
+def formats_like(example: str) -> tuple[str, str]:
+    """The day-first and the month-first format, in strptime's notation, of a time that fits DAY_FIRST."""
+    _, first_mark, second_mark, clock = re.split(r"^\d+(\D)\d+(\D)\d+", example)
+    for written, directive in (
+        (r"\d+:\d+", "%H:%M"),
+        (r"(?<=%M:)\d+", "%S"),
+        (r"(?<=%S[.,])\d+", "%f"),
+        ("[ap]m", "%p"),
+        ("(z|utc|gmt|[+-]).*", "%z"),
+    ):
+        clock = re.sub(written, directive, clock, count=1, flags=re.IGNORECASE)
+    return f"%d{first_mark}%m{second_mark}%Y{clock}", f"%m{first_mark}%d{second_mark}%Y{clock}"
+
+
 @dataclass(frozen=True)
 class WrittenTimes:
     time_us: NDArray[np.int64]  # In UTC where `zoned`, else on the local clock.

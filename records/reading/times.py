@@ -27,6 +27,7 @@ from herdstream.records.reading.time_formats import (
     USUAL_FORMATS,
     YEAR_FIRST,
     compile_format,
+    formats_like,
     parse_written,
 )
 
@@ -158,11 +159,14 @@ class TimeParser:
                 "Dates were read day first, as this format writes them; if they are not, give --time-format."
             )
         elif order_matters:
+            unclear = matches(text, DAY_FIRST)
+            day_first_format, month_first_format = formats_like(text[int(unclear.argmax())].as_py())
             problem = (
                 "may be day first or month first, and the other dates do not settle it; "
-                "give --time-format, such as '%d/%m/%Y %H:%M:%S' or '%m/%d/%Y %H:%M:%S'"
+                f"give --time-format {day_first_format!r} or {month_first_format!r}, "
+                "or the same as time_format under [tables] in the site file"
             )
-            faults.add(matches(text, DAY_FIRST), problem, "time", text)
+            faults.add(unclear, problem, "time", text)
         return DAY_FIRST
 
     def _to_utc(self, local: pa.Array, cells: pa.Array, faults: Faults) -> pa.Array:

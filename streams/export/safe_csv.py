@@ -9,12 +9,17 @@ import pyarrow.csv
 from herdstream.records import arrays
 from herdstream.streams.export.tables import Export
 
+# Larger pieces of text cost more in fresh memory than they save in calls.
+_CELLS_AT_ONCE = 400_000
+
 
 def write_csv(export: Export, out: BinaryIO) -> None:
     # The header is written as a row, since names can come from users' text and need the same guard.
     out.write(_csv(pa.table({str(place): [name] for place, name in enumerate(export.schema.names)})))
     for part in export.parts:
-        out.write(_csv(part))
+        rows = _CELLS_AT_ONCE // part.num_columns + 1
+        for start in range(0, len(part), rows):
+            out.write(_csv(part.slice(start, rows)))
 
 
 def iso_times(times: pa.ChunkedArray) -> pa.Array:

@@ -13,7 +13,9 @@ from herdstream.records import arrays
 from herdstream.records.errors import InputError
 from herdstream.records.observations import SCHEMAS
 from herdstream.records.results import RESULTS
+from herdstream.records.storage.collars import collar_table
 from herdstream.records.storage.snapshot import ALL_TIME, Snapshot, Span
+from herdstream.streams.bulk import read_ahead
 from herdstream.streams.export.other_columns import find_other_columns, spread_other_columns
 
 log = logging.getLogger(__name__)
@@ -74,7 +76,7 @@ def exported(snapshot: Snapshot, table: str, selection: Selection) -> Export:
     for herd_id in selection.herds:
         if herd_id not in herds:
             raise InputError(
-                f"{snapshot.store.root} has no herd {herd_id!r}. It has: {', '.join(herds) or 'none'}"
+                f"{snapshot.store.address} has no herd {herd_id!r}. It has: {', '.join(herds) or 'none'}"
             )
     rows = with_other_columns(snapshot, table, selection)
     return Export(rows.schema, _naming_absent_animals(rows.parts, table, selection.animals))
@@ -99,15 +101,13 @@ def selected(snapshot: Snapshot, table: str, selection: Selection) -> Export:
             raise InputError(f"the table {table} has no column {column}, so it takes no {options}")
     schema = pa.schema({field.name: _plain_type(field.type) for field in stored.schema})
     wanted = (_filtered(part, selection) for part in stored.parts)
-    return Export(schema, (_conformed(part, schema) for part in wanted if len(part)))
+    return Export(schema, read_ahead(_conformed(part, schema) for part in wanted if len(part)))
 
 
 def _stored(snapshot: Snapshot, table: str, selection: Selection) -> Export:
     """At least the selected rows, read from as few files as the commits' herds and spans allow."""
     herds = sorted(set(selection.herds))
     if table == "collars":
-        from herdstream.records.storage.collars import collar_table
-
         collars = collar_table(snapshot)
         return Export(collars.schema, [collars])
     if table in FEATURE_TABLES:
@@ -139,8 +139,7 @@ def _filtered(part: pa.Table, selection: Selection) -> pa.Table:
         if names:
             part = part.filter(pc.is_in(part[column], pa.array(names, pa.string())))
     if selection.span != ALL_TIME and len(part):
-        time_us = arrays.times_us(part)
-        part = part.filter((time_us >= selection.span.start_us) & (time_us < selection.span.end_us))
+        part = arrays.within(part, *selection.span)
     return part
 
 

@@ -169,11 +169,12 @@ def import_sources(
     allowed: Herds = None,
     *,
     replace: bool = False,
+    reword: Callable[[str], str] = str,
 ) -> Imported:
     """Archive sources and mark their spans for recomputation. One that the archive holds is not added again.
 
     If any row is not of the allowed herds, nothing is stored. With `replace`, the rows that the
-    same files gave before are withdrawn.
+    same files gave before are withdrawn. Notes pass through `reword` before they are logged.
     """
     if not sources:
         raise InputError("no files were given")
@@ -196,8 +197,8 @@ def import_sources(
     except Superseded:
         # The same file came by another way meanwhile.
         work.draft.discard()
-        return import_sources(store, sources, options, on_progress, allowed, replace=replace)
-    except Exception:
+        return import_sources(store, sources, options, on_progress, allowed, replace=replace, reword=reword)
+    except BaseException:
         work.draft.discard()
         raise
     update_roster(store, None, deployments)
@@ -208,6 +209,7 @@ def import_sources(
     if not deployments and (unknown := work.unknown_collars()):
         named = some(map(repr, unknown), UNKNOWN_COLLARS_NAMED)
         notes.append(f"Not in the site file, and kept under their own ids: {named}.")
+    notes = list(map(reword, notes))
     for note in notes:
         log.info("%s", note)
     return Imported(work.spans, readers, notes)

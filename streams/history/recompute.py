@@ -93,8 +93,11 @@ class Recomputation:
         if any(each.meets(span.start_us, span.end_us - 1) for each in reclassify) and not span.is_empty:
             self._file_pass = FilePass(cores.snapshot, span, published)
 
-    def commit(self, *, with_estimates: bool) -> None:
-        """Also estimates the hours that have no estimate yet, if asked to. The snapshot gains the new rows."""
+    def commit(self, after: int, *, with_estimates: bool) -> int:
+        """Also estimates the hours that have no estimate yet, if asked to. The snapshot gains the new rows.
+
+        No compaction has begun between the snapshot and the commit `after`. Returns the new commit's number.
+        """
         snapshot, herd_id = self._snapshot, self.span.herd_id
         draft = Draft(snapshot.store)
         new_hours: list[pa.Table] = []
@@ -121,13 +124,14 @@ class Recomputation:
                     self.span, snapshot.number, self._tainted_until_us(new_hours), dict(flagged)
                 ),
             )
-            number = draft.commit(commit, snapshot.number, lambda other: other.barrier)
+            number = draft.commit(commit, after, lambda other: other.barrier)
             snapshot.include_rows(number, Commit(FORMAT, commit.files[revised:]))
         except BaseException:
             draft.discard()
             raise
         if self._file_pass:
             self._file_pass.keep_states()
+        return number
 
     def _tainted_until_us(self, new_hours: list[pa.Table]) -> int | None:
         span = self.span

@@ -1,7 +1,8 @@
 """A span of a herd's archive through a fresh engine, and how far results reach beyond a span."""
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
-from itertools import pairwise, product
+from itertools import chain, pairwise, product
 
 import msgspec
 import numpy as np
@@ -16,6 +17,7 @@ from herdstream.models.units import END_US, HOUR_US, MINUTE_US, SECOND_US, ceil_
 from herdstream.records import arrays
 from herdstream.records.identity import distinct_collars
 from herdstream.records.observations import Observations
+from herdstream.records.results import archived
 from herdstream.records.storage.commits import Stale, merge_spans
 from herdstream.records.storage.snapshot import ALL_TIME, Snapshot, Span
 from herdstream.streams.bulk import read_ahead
@@ -26,6 +28,8 @@ from herdstream.streams.engine.output import Output
 
 # Covers a window's context of earlier windows, and the run that it starts in.
 SAMPLES_MARGIN_US = 2 * MINUTE_US
+# About how many samples take the engine as long as one fix, where they come every few seconds and otherwise.
+FAST_FIX_COST, SLOW_FIX_COST = 8, 200
 
 ModelAt = Callable[[int], ActivityModel]
 
@@ -36,11 +40,11 @@ def affected_spans(snapshot: Snapshot, marks: Collection[Stale]) -> list[Stale]:
     A span is `exact` if all its marks were.
     """
     exact = [_whole_hours(mark.herd_id, mark.start_us, mark.end_us) for mark in marks if mark.exact]
-    widened = []
+    widened = defaultdict(list)
     for mark in merge_spans((mark for mark in marks if not mark.exact), HOUR_US):
         step_us = longest_step_us(snapshot, mark.herd_id, Span(mark.start_us, mark.end_us))
         start_us = mark.start_us - max(look_ahead_us(step_us), SAMPLES_MARGIN_US)
-        widened.append(
+        widened[mark.herd_id].append(
             _whole_hours(
                 mark.herd_id,
                 start_us,
@@ -49,9 +53,9 @@ def affected_spans(snapshot: Snapshot, marks: Collection[Stale]) -> list[Stale]:
         )
     spans = [
         msgspec.structs.replace(
-            span, exact=not any(span.covers(snapshot.census.retained(each)) for each in widened)
+            span, exact=not any(span.covers(snapshot.census.retained(each)) for each in widened[span.herd_id])
         )
-        for span in merge_spans(map(snapshot.census.retained, exact + widened), 0)
+        for span in merge_spans(map(snapshot.census.retained, chain(exact, *widened.values())), 0)
     ]
     only_measured = {mark.herd_id for mark in marks} - {span.herd_id for span in spans}
     return spans + [Stale(herd_id) for herd_id in sorted(only_measured)]
@@ -138,19 +142,23 @@ def _by_model(
 
 def split(snapshot: Snapshot, span: Stale, parts: int) -> list[Stale]:
     """Up to so many spans of whole hours and like size, none so short that warming up outweighs it."""
+    pieces = snapshot.archive_pieces(span.herd_id, span=Span(span.start_us, span.end_us)) if parts > 1 else []
     groups = sorted(
-        (piece.group.first_us, piece.group.rows)
-        for piece in snapshot.archive_pieces(span.herd_id, span=Span(span.start_us, span.end_us))
-        if parts > 1 and span.start_us <= piece.group.first_us < END_US
+        (piece.group.first_us, piece.group.rows, piece.table == archived("samples"))
+        for piece in pieces
+        if span.start_us <= piece.group.first_us < END_US
     )
+    if not groups:
+        return [span]
+    starts_us, rows, of_samples = np.array(groups).T
     edges_us = [span.start_us]
-    if groups:
-        starts_us, rows = np.array(groups).T
-        for place in np.searchsorted(np.cumsum(rows), np.arange(1, parts) * rows.sum() / parts):
-            cut_us = floor_to(int(starts_us[place]), HOUR_US)
-            step_us = longest_step_us(snapshot, span.herd_id, Span(cut_us, cut_us))
-            if cut_us - max(edges_us[-1], int(starts_us[0])) >= (
-                2 * look_back_us(step_us) if step_us else HOUR_US
-            ):
-                edges_us.append(cut_us)
+    for place in np.searchsorted(np.cumsum(rows), np.arange(1, parts) * rows.sum() / parts):
+        cut_us = floor_to(int(starts_us[place]) + HOUR_US // 2, HOUR_US)
+        step_us = longest_step_us(snapshot, span.herd_id, Span(cut_us, cut_us))
+        # Only fixes are warmed up on.
+        fixes_cost = rows[of_samples == 0].sum() * (FAST_FIX_COST if step_us <= MINUTE_US else SLOW_FIX_COST)
+        fixes_share = fixes_cost / (fixes_cost + rows[of_samples == 1].sum()) if step_us else 0
+        warm_up_us = fixes_share * min(look_back_us(step_us or MINUTE_US), cut_us - int(starts_us[0]))
+        if cut_us < span.end_us and cut_us - max(edges_us[-1], int(starts_us[0])) > 2 * warm_up_us >= 0:
+            edges_us.append(cut_us)
     return [Stale(span.herd_id, start_us, end_us) for start_us, end_us in pairwise([*edges_us, span.end_us])]

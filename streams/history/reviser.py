@@ -75,10 +75,11 @@ def _recompute_marked(store: Store, backlog: Backlog, on_progress: OnProgress, c
         started = [Recomputation(running, span, reclassify[span.herd_id], published) for span in spans]
         # A herd's estimates rest on all its hours, so they wait for its last span.
         last_of_herd = {each.span.herd_id: each for each in started}
+        number = snapshot.number
         for each in started:
             herd_id = each.span.herd_id
             try:
-                each.commit(with_estimates=each is last_of_herd[herd_id])
+                number = each.commit(number, with_estimates=each is last_of_herd[herd_id])
             except Superseded:
                 raise
             except Exception as error:

@@ -42,11 +42,12 @@ def import_file(
     # The site may have been reloaded while the file arrived, and its older roster must not be stored again.
     options = replace(options, site=msgspec.structs.replace(options.site, roster=None))
     try:
-        imported = import_sources(store, [path], options, lambda *_: check_running(stopping), allowed)
+        return import_sources(
+            store, [path], options, lambda *_: check_running(stopping), allowed, reword=without_paths
+        )
     except InputError as error:
         _raise_disk_fault_behind(error)
         raise InputError(without_paths(str(error))) from None
-    return imported._replace(notes=[without_paths(note) for note in imported.notes])
 
 
 def _raise_disk_fault_behind(error: BaseException | None) -> None:

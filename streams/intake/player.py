@@ -13,10 +13,11 @@ from herdstream.records import arrays, messages
 from herdstream.records.errors import HerdstreamError, InputError
 from herdstream.records.observations import SCHEMAS, Observations
 from herdstream.records.storage.snapshot import ALL_TIME, Snapshot
+from herdstream.streams.bulk import read_ahead
 from herdstream.streams.log.interface import now_us
 
-# As many fixes, the widest rows, as fit a frame.
-FRAME_ROWS = 18_000
+# Rows differ in size, and a frame that overflows has to be packed again.
+FRAME_BYTES = messages.MAX_FRAME_BYTES * 9 // 10
 PACE_S = 0.25
 # A silence of over an hour in the data takes no longer than this to play.
 LONGEST_SILENCE_S = 10.0
@@ -79,7 +80,7 @@ def play(snapshot: Snapshot, target: Target, speed: float | None, on_rows: Calla
     played_us: int | None = None
     herds: set[str] = set()
     due_s = time.monotonic()
-    for slice_until_us, whole in snapshot.observations(dict.fromkeys(SCHEMAS, ALL_TIME), None):
+    for slice_until_us, whole in read_ahead(snapshot.observations(dict.fromkeys(SCHEMAS, ALL_TIME), None)):
         whole = {kind: arrays.in_time_order(table) for kind, table in whole.items()}
         for first_us, until_us, part in _cut(
             whole, slice_until_us, span_us=speed and max(speed * PACE_S * SECOND_US, 1)
@@ -99,11 +100,15 @@ def play(snapshot: Snapshot, target: Target, speed: float | None, on_rows: Calla
 
 
 def _frames(observations: Observations, until_us: int) -> Iterator[tuple[str, bytes]]:
+    """Only a herd's last frame brings a clock. Its engine runs then, and costs less a row the more it has."""
     for herd_id, tables in arrays.by_herd(observations).items():
-        for _, clock_us, part in _cut(tables, until_us, rows=FRAME_ROWS):
-            # Rows from the future will be flagged, and must not take the clock with them.
-            clock_us = max(min(clock_us, now_us() + CLOCK_TOLERANCE_US), messages.STILL_PLAYING_US)
-            yield from ((herd_id, frame) for frame in messages.pack(herd_id, part, now_us(), clock_us))
+        size_bytes = sum(table.drop_columns(["herd_id", "received_at"]).nbytes for table in tables.values())
+        rows = max(sum(map(len, tables.values())) * FRAME_BYTES // size_bytes, 1)
+        *earlier, (_, clock_us, last) = _cut(tables, until_us, rows=rows)
+        # Rows from the future will be flagged, and must not take the clock with them.
+        clock_us = max(min(clock_us, now_us() + CLOCK_TOLERANCE_US), messages.STILL_PLAYING_US)
+        for part, at_us in (*((part, messages.STILL_PLAYING_US) for _, _, part in earlier), (last, clock_us)):
+            yield from ((herd_id, frame) for frame in messages.pack(herd_id, part, now_us(), at_us))
 
 
 def _cut(

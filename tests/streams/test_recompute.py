@@ -124,6 +124,14 @@ def test_an_hours_replicates_are_one_measurement_their_mean(tmp_path):
     assert (last["measurements"], last["estimate"]) == (12, pytest.approx(2))
 
 
+def test_each_commit_is_read_a_few_times_however_many_herds_there_are(tmp_path, monkeypatch):
+    reads, commit_at = [], Store.commit_at
+    monkeypatch.setattr(Store, "commit_at", lambda store, at: reads.append(at) or commit_at(store, at))
+    fixes = wandering(20, np.arange(3))
+    herdstream.process(fixes.assign(herd_id=fixes["animal_id"]), tmp_path)
+    assert 20 < len(reads) < 60
+
+
 def test_process_says_why_data_give_no_results(tmp_path, caplog):
     caplog.set_level("INFO")
     herdstream.process(

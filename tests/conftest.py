@@ -8,6 +8,8 @@ from support.kafka_broker import BrokerMissing, kafka_broker
 from support.s3_server import find_weed, s3_server
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+# A broker that lives for seconds never earns back the time of Java's optimising compiler.
+os.environ.setdefault("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 

@@ -36,7 +36,9 @@ class Folder:
         self._root = root
 
     def read(self, path: str) -> bytes:
-        return (self._root / path).read_bytes()
+        # Each request to the service comes here several times, and pathlib would triple the cost.
+        with open(f"{self._root}/{path}", "rb", buffering=0) as file:
+            return file.readall()
 
     def open(self, path: str) -> Path:
         return self._root / path

@@ -107,8 +107,9 @@ class Ingest:
 
     def _append(self, keyed: list[tuple[str, bytes]]) -> None:
         self.check_writable()
-        # Data that follow a publication must meet the new model, even before the next tick.
-        if self._registry.active() != self._announced_models:
+        # Data that follow a publication meet the new model even before the next tick, unless asking which is
+        # active would add several trips to a bucket to every request.
+        if self.store.is_folder and self._registry.active() != self._announced_models:
             self._tick()
         self.log.append(keyed)
 

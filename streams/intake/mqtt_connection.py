@@ -65,6 +65,7 @@ class MqttConnection:
             manual_ack=True,
         )
         self._client.on_connect = self._on_connect
+        self._client.on_disconnect = self._on_disconnect
         self._client.on_subscribe = self._on_subscribe
         self._client.on_message = self._on_message
         self._client.on_socket_open = _send_at_once
@@ -96,26 +97,48 @@ class MqttConnection:
         return f"mqtt.{key}", self._folder / name if name else None
 
     def _on_connect(
-        self, _client: paho.Client, _data: Any, _flags: Any, reason: ReasonCode, _more: Any
+        self, _client: paho.Client, _data: Any, flags: paho.ConnectFlags, reason: ReasonCode, _more: Any
     ) -> None:
         if reason.is_failure:
             self._refusal = f"{self.address} refused the connection: {reason}"
             return
         self.admitted = True
+        if self._earlier_topics and not flags.session_present:
+            log.warning(
+                "The MQTT broker at %s has kept no session, so what was published meanwhile is lost.",
+                self.address,
+            )
+            # A retained message may be one of those.
+            self._earlier_topics = ()
         if dropped := [topic for topic in self._earlier_topics if topic not in self._settings.topics]:
             self._client.unsubscribe(dropped)
         self._client.subscribe([(topic, 1) for topic in self._settings.topics])
 
+    def _on_disconnect(
+        self, _client: paho.Client, _data: Any, flags: paho.DisconnectFlags, reason: ReasonCode, _more: Any
+    ) -> None:
+        if flags.is_disconnect_packet_from_server:
+            self._refusal = f"{self.address} ended the connection: {reason}"
+
     def _on_subscribe(
         self, _client: paho.Client, _data: Any, _id: int, reasons: list[ReasonCode], _more: Any
     ) -> None:
+        answers = dict(zip(self._settings.topics, reasons, strict=False))
+        refused = [topic for topic, reason in answers.items() if reason.is_failure]
+        if len(refused) == len(answers):
+            self._refusal = f"{self.address} refused every subscription: {', '.join(refused)}"
+            return
         self.subscribed = True
         if self._earlier_topics != self._settings.topics:
             write_whole(self._subscriptions_path, msgspec.json.encode(self._subscriptions), replace=True)
-        answers = dict(zip(self._settings.topics, reasons, strict=False))
-        if granted := [topic for topic, reason in answers.items() if not reason.is_failure]:
-            log.info("Reading %s from the MQTT broker at %s.", ", ".join(granted), self.address)
-        if refused := [topic for topic in answers if topic not in granted]:
+        granted = [
+            topic if reason.value else f"{topic} (at QoS 0, which can lose messages)"
+            for topic, reason in answers.items()
+            if not reason.is_failure
+        ]
+        log.info("Reading %s from the MQTT broker at %s.", ", ".join(granted), self.address)
+        # The default topics are for several kinds of server, and each may refuse the others'.
+        if refused and self._settings.topics != Mqtt().topics:
             log.warning(
                 "The MQTT broker at %s refused a subscription to %s.", self.address, ", ".join(refused)
             )
@@ -127,7 +150,7 @@ class MqttConnection:
     def read(self, wait_s: float) -> bool:
         """Handle at most one packet, and keep the connection alive. Returns whether a message came."""
         before = len(self.held)
-        if self._client.loop(wait_s) != MQTTErrorCode.MQTT_ERR_SUCCESS:
+        if self._client.loop(wait_s) != MQTTErrorCode.MQTT_ERR_SUCCESS or self._refusal:
             raise ConnectionLost(self._refusal or f"the connection to {self.address} was lost")
         return len(self.held) > before
 

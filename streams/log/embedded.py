@@ -36,6 +36,8 @@ class EmbeddedLog:
         self._path = store.root / "log.sqlite"
         self._database = sqlite3.connect(self._path, check_same_thread=False)
         self._database.executescript(
+            # Frames are large, and each page of one costs. Deleted pages are cut off, so need no wiping first.
+            "PRAGMA page_size = 16384; PRAGMA secure_delete = FAST;"
             "PRAGMA auto_vacuum = FULL; PRAGMA journal_mode = WAL; PRAGMA user_version = 1;"
             "CREATE TABLE IF NOT EXISTS log (offset INTEGER PRIMARY KEY, message BLOB NOT NULL)"
         )

@@ -46,6 +46,8 @@ class KafkaSender:
                 **client_settings(broker),
                 acks="all",
                 enable_idempotence=True,
+                # Frames that queue behind a partition's last write share the next one.
+                batch_size=2**19,
                 allow_auto_create_topics=False,
                 bootstrap_timeout_ms=TIMEOUT_S * 1000,
                 max_block_ms=TIMEOUT_S * 1000,

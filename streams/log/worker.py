@@ -305,7 +305,7 @@ def run_worker(store: Store, broker: str, *, until_stdin_closes: bool = False) -
         if not isinstance(error.__cause__, InvalidSessionTimeoutError):
             raise
         log.info(
-            "This broker wants longer sessions: a dead worker's partitions will wait %d s.",
+            "On this broker, a dead worker's partitions will wait %d s.",
             USUAL_SESSION_TIMEOUT_S,
         )
         asyncio.run(start(USUAL_SESSION_TIMEOUT_S))

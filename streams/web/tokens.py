@@ -2,6 +2,7 @@
 
 import hashlib
 import sqlite3
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -34,6 +35,8 @@ class Tokens:
 
     def __init__(self, store: Store) -> None:
         self._path = store.root / "web.sqlite"
+        self._reader: sqlite3.Connection | None = None
+        self._reader_inode, self._finding = 0, threading.Lock()
         if not self._path.exists():
             self._path.touch(0o600)
         elif self._path.stat().st_mode & 0o077:
@@ -44,15 +47,22 @@ class Tokens:
             with self._database(writing=True) as database:
                 self._upgrade(database)
 
+    def _connect(self) -> sqlite3.Connection:
+        return sqlite3.connect(f"{self._path.as_uri()}?mode=rw", uri=True, check_same_thread=False)
+
+    @contextmanager
+    def _as_our_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.Error, OSError) as error:
+            raise HerdstreamError(f"{self._path} cannot be used: {error}") from None
+
     @contextmanager
     def _database(self, *, writing: bool = False) -> Iterator[sqlite3.Connection]:
-        try:
-            with closing(sqlite3.connect(f"{self._path.as_uri()}?mode=rw", uri=True)) as database, database:
-                if writing:
-                    database.execute("BEGIN IMMEDIATE")
-                yield database
-        except sqlite3.Error as error:
-            raise HerdstreamError(f"{self._path} cannot be used: {error}") from None
+        with self._as_our_errors(), closing(self._connect()) as database, database:
+            if writing:
+                database.execute("BEGIN IMMEDIATE")
+            yield database
 
     def _upgrade(self, database: sqlite3.Connection) -> None:
         version = _version(database)
@@ -102,10 +112,14 @@ class Tokens:
         ]
 
     def find(self, token: str) -> Grant | None:
-        with self._database() as database:
-            query = "SELECT json FROM grants WHERE hash = ? AND revoked_s IS NULL"
-            row = database.execute(query, [_hash(token)]).fetchone()
-        return msgspec.json.decode(row[0], type=Grant) if row else None
+        """On a connection that stays open, since opening one costs far more than the query."""
+        query = "SELECT json FROM grants WHERE hash = ? AND revoked_s IS NULL"
+        with self._finding, self._as_our_errors():
+            inode = self._path.stat().st_ino
+            if not self._reader or inode != self._reader_inode:
+                self._reader, self._reader_inode = self._connect(), inode
+            rows = self._reader.execute(query, [_hash(token)]).fetchall()
+        return msgspec.json.decode(rows[0][0], type=Grant) if rows else None
 
 
 class ServiceTokens(Tokens):

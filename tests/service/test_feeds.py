@@ -147,7 +147,50 @@ def test_mqtt_follows_the_site_file(mqtt, ingest, logged):
     assert ingest.animals == ["new"]
 
 
+def test_a_broker_that_forgot_the_session_is_reported_and_its_retained_message_taken(mqtt, ingest, logged):
+    with running_feeds(ingest, None):
+        logged("Reading")
+    mqtt.stop()
+    mqtt.start()
+    mqtt.publish(TOPIC, fix("meanwhile"), retain=True)
+    with running_feeds(ingest, None):
+        logged("has kept no session")
+        ingest.wait_for("meanwhile")
+
+
+@pytest.mark.parametrize(
+    ("granted", "then", "told"),
+    [
+        ("87", "", "refused every subscription: a"),
+        ("00", "", "a (at QoS 0"),
+        ("01", "e0028e00", "ended the connection: Session taken over"),
+    ],
+)
+def test_what_a_broker_answers_to_a_subscription_is_told(ingest, logged, granted, then, told):
+    class Broker(socketserver.BaseRequestHandler):
+        def handle(self):
+            self.request.recv(1024)
+            self.request.sendall(bytes.fromhex("2003000000"))
+            packet_id = self.request.recv(1024)[2:4].hex()
+            self.request.sendall(bytes.fromhex(f"9004{packet_id}00{granted}{then}"))
+            self.request.recv(1024)
+
+    with listening(Broker) as port:
+        ingest.use(port=port, topics=("a",))
+        with running_feeds(ingest, None):
+            logged(told)
+
+
 @contextmanager
+def listening(handler):
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever).start()
+        try:
+            yield server.server_address[1]
+        finally:
+            server.shutdown()
+
+
 def without_version_5(broker_port):
     """A port that leads to the broker, and refuses MQTT 5 as a server of 3.1.1 does."""
 
@@ -162,12 +205,7 @@ def without_version_5(broker_port):
                 while data := (ready := select.select(peers, [], [])[0][0]).recv(65536):
                     peers[ready].sendall(data)
 
-    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Relay) as server:
-        threading.Thread(target=server.serve_forever).start()
-        try:
-            yield server.server_address[1]
-        finally:
-            server.shutdown()
+    return listening(Relay)
 
 
 def test_a_broker_of_version_3_keeps_the_session_too(mqtt, ingest, logged):

@@ -37,9 +37,10 @@ def mock_server(answer):
             for name, value in (("Content-Length", len(body)), *reply.headers):
                 self.send_header(name, value)
             self.end_headers()
-            self.wfile.write(body[: reply.cut_at])
+            if body and self.command != "HEAD":
+                self.wfile.write(body[: reply.cut_at])
 
-        do_POST = do_PATCH = do_GET
+        do_HEAD = do_PUT = do_POST = do_PATCH = do_GET
 
         def log_message(self, *_):
             pass

@@ -233,11 +233,12 @@ def test_a_fallen_grazer_is_reported_within_six_hours_or_four_fixes(step_min, er
     assert alerts.rule.tolist() == ["immobile"] and alerts.raised[0] - 75.9 <= max(6, 4 * step_min / 60)
 
 
+@pytest.mark.parametrize("first_h", [1, 7])
 @pytest.mark.parametrize(("start_h", "hours", "alerts"), [(20, 8, 0), (20, 12, 1), (9, 8, 1)])
-def test_a_lone_cow_may_sleep_through_her_first_night(start_h, hours, alerts):
+def test_a_lone_cow_may_sleep_through_her_first_night(first_h, start_h, hours, alerts):
     herd = Herd(1, days=1.5)
     herd.xy_m *= 3
-    herd.xy_m[0, herd.during(start_h, start_h + hours)], herd.xy_m[0, herd.during(0, 7)] = 0, np.nan
+    herd.xy_m[0, herd.during(start_h, start_h + hours)], herd.xy_m[0, herd.during(0, first_h)] = 0, np.nan
     assert watched(herd.tables()).rule.tolist() == ["immobile"] * alerts
 
 

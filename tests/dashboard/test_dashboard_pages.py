@@ -201,6 +201,18 @@ def test_an_incident_appears_with_its_plot_and_is_acknowledged_and_resolved(page
     assert incident["acknowledged_by"] == "Wanjiru"
 
 
+def test_only_an_animal_that_has_changed_unlike_its_herd_stands_out(page, web):
+    walked = {"value": [200, 210, 190, 205, 100], "usual": [100] * 5}
+    reply = {"herd_id": HERD, "end": 0, "animal_id": list("abcde"), "heard_s": [1] * 5}
+    page.route(
+        "**/v1/animals?*", lambda route: route.fulfill(json=reply | {"measures": {"walked_m_h": walked}})
+    )
+    sign_in(page, web)
+    go(page, web, "animals")
+    expect(page.locator("td .warning")).to_have_text(["as usual"])
+    expect(page.get_by_text("for the herd as a whole: 100% more than usual")).to_be_visible()
+
+
 def test_uploading_measuring_and_labelling(page, web):
     def upload(text):
         page.get_by_label("File", exact=True).set_input_files(

@@ -23,7 +23,7 @@ GRAZER_H, OTHERS_H, MOST_H = 5.0, 24.0, 84.0
 MIN_FIXES = 4
 # Of the radius: the smallest spot, and the size of one where the collar's error is in doubt.
 LEAST_SPOT, DOUBTFUL_SPOT = 0.4, 0.55
-# With nothing to compare it with: by day, and once it has lain down for the night.
+# With nothing to compare it with; and from bedtime, until two nights have been seen.
 UNKNOWN_GRAZER_H, UNKNOWN_NIGHT_H = 6.0, 10.0
 # GPS error that fills this much of the radius cuts rests short, so they are compared in a wider one too.
 NOISY, WIDER, WIDER_MARGIN_H = 0.8, 1.5, 2.0
@@ -67,11 +67,11 @@ def _is_unusual(scene: Scene, rows: Ints, least_h: Floats) -> Bools:
     # Until some nights have been seen, nobody knows how long one lasts.
     usual_h = np.fmax(before.own_h, before.kind_h) + 2 * is_young
     herd_is_up = (shared <= 0.3) & (surprise >= SURPRISE)
-    is_night = before.has_moved & began_at_bedtime(scene, found[:, 0])
-    alone_h = np.where(is_night, UNKNOWN_NIGHT_H, UNKNOWN_GRAZER_H)
-    unknown_h = np.select([~grazes, np.isnan(shared), herd_is_up], [MOST_H, alone_h, 0], OTHERS_H)
+    unknown_h = np.select([~grazes, np.isnan(shared), herd_is_up], [MOST_H, UNKNOWN_GRAZER_H, 0], OTHERS_H)
+    is_first_night = is_young & before.has_moved & ~herd_is_up & began_at_bedtime(scene, found[:, 0])
+    unknown_h = np.maximum(unknown_h * is_new, UNKNOWN_NIGHT_H * is_first_night) * ~is_set
     # A usual rest of 4 hours leaves the least time as it is, and each hour more adds two.
-    needed_h = np.clip(2 * usual_h - 3.2, np.maximum(least_h, unknown_h * (is_new & ~is_set)), MOST_H)
+    needed_h = np.clip(2 * usual_h - 3.2, np.maximum(least_h, unknown_h), MOST_H)
     # A herd that stays put together is housed, or asleep.
     longer = (still_h >= needed_h) & ~(shared > 0.7)
     is_noisy = np.fmax(before.scatter_m, before.usual_scatter_m) > NOISY * radius_m

@@ -6,19 +6,22 @@ import { refreshSeconds } from "../period.js";
 import { heard, when } from "../time.js";
 import { MEASURES, count, percent, shownMeasures } from "../words.js";
 
-const ROWS = 50, NOTABLE_CHANGE = 0.3;
+const ROWS = 50, NOTABLE_CHANGE = 0.3, LEAST_HERD = 5;
+const inWords = (change) => (Math.abs(change) < 0.05 ? "as usual" : `${percent(Math.abs(change))} ${change < 0 ? "less" : "more"}`);
 const byName = new Intl.Collator("en", { numeric: true }).compare;
 
 function columnsOf(page, reply) {
   const measured = shownMeasures(reply.measures).map(([name, { value, usual }]) => {
     const { title, format, daily } = MEASURES[name], change = (place) => (value[place] != null && usual[place] ? value[place] / usual[place] - 1 : null);
-    const hasUsual = usual.some(Boolean);
+    // A far paddock or a wet day changes everyone's figures, so an animal stands out only from its herd's change.
+    const changes = value.map((_, place) => change(place)).filter((each) => each != null).sort((a, b) => a - b);
+    const shared = changes.length >= LEAST_HERD ? changes[changes.length >> 1] : 0;
     return {
       title,
-      key: (place) => (hasUsual ? change(place) : value[place]),
+      remark: Math.abs(shared) >= NOTABLE_CHANGE / 2 && `${title}, for the herd as a whole: ${inWords(shared)} than usual. `,
+      key: (place) => (changes.length ? change(place) : value[place]),
       cell: (place) => value[place] == null ? "–" : [(usual[place] != null && daily ? daily : format)(value[place]),
-        change(place) != null && h(Math.abs(change(place)) >= NOTABLE_CHANGE ? "small.warning" : "small.quiet",
-          Math.abs(change(place)) < 0.05 ? "as usual" : `${percent(Math.abs(change(place)))} ${change(place) < 0 ? "less" : "more"}`)],
+        change(place) != null && h(Math.abs(change(place) - shared) >= NOTABLE_CHANGE * (1 + shared) ? "small.warning" : "small.quiet", inWords(change(place)))],
     };
   });
   return [
@@ -47,9 +50,10 @@ export default async function show(page) {
     const headings = columns.map(({ title }, place) => h("th", { scope: "col", "aria-sort": place === sortedBy && (sign > 0 ? "ascending" : "descending") },
       h("button", { onclick: () => sortBy(place) }, title)));
     put(detail, `${count(names.length, "animal")} · the 24 hours to ${when(reply.end)}`);
-    put(list, places.length ? table(headings, places.slice(0, rows).map((place) => columns.map(({ cell }) => cell(place)))) : empty(names.length ? "No animal has that name." : "This herd has no animals."),
+    put(list, columns.some(({ remark }) => remark) && note(columns.map(({ remark }) => remark)),
+      places.length ? table(headings, places.slice(0, rows).map((place) => columns.map(({ cell }) => cell(place)))) : empty(names.length ? "No animal has that name." : "This herd has no animals."),
       places.length > rows && h("button", { onclick: () => ((rows *= 4), draw()) }, `Show more of the ${places.length}`),
-      columns.length > 2 && note("Each animal is compared with its own usual day in the week before, once it has three such days. Choose a heading to sort by the change."));
+      columns.length > 2 && note("Each animal is compared with its own usual day in the week before, once it has three such days. Those in colour have changed unlike their herd. Choose a heading to sort by the change."));
   }
 
   put(page.root, heading(`Animals of ${page.herd.herd_id}`, detail, page.herdChoice(), search), list);

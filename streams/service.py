@@ -11,6 +11,7 @@ from contextlib import ExitStack, closing, contextmanager
 from typing import NamedTuple
 
 import uvicorn
+from filelock import FileLock, Timeout
 
 from herdstream.records.errors import HerdstreamError
 from herdstream.records.reading.files import ReadOptions
@@ -34,7 +35,8 @@ class WorkerProcess:
     """Keeps one Faust worker running. The worker ends when its standard input closes, so it never outlives us."""
 
     def __init__(self, store: Store, broker: str) -> None:
-        self._command = [sys.executable, "-m", "herdstream", "worker", "--until-stdin-closes"]
+        # Without -P, a clone named herdstream in the working folder would be imported in place of the package.
+        self._command = [sys.executable, "-P", "-m", "herdstream", "worker", "--until-stdin-closes"]
         self._command += [f"--broker={broker}", f"--data={store.address}"]
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._supervise, name="supervisor")
@@ -91,6 +93,12 @@ def running_service(
             ) from None
         # Connections inherit this. Without it each reply waits 40 ms for the client's delayed acknowledgement.
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        try:
+            running.enter_context(
+                FileLock(store.root / "log.lock", thread_local=False).acquire(blocking=False)
+            )
+        except Timeout:
+            raise HerdstreamError(f"another herdstream service is running on {store.address}") from None
         if warm:
             warm_up()
         # uvicorn raises the signal again when it has stopped, and the default handler would skip the last commit.

@@ -36,9 +36,7 @@ class Folder:
         self._root = root
 
     def read(self, path: str) -> bytes:
-        # Each request to the service comes here several times, and pathlib would triple the cost.
-        with open(f"{self._root}/{path}", "rb", buffering=0) as file:
-            return file.readall()
+        return (self._root / path).read_bytes()
 
     def open(self, path: str) -> Path:
         return self._root / path

@@ -81,7 +81,7 @@ class Bucket:
         return False
 
     def create(self, path: str, data: Data) -> None:
-        """Amazon answers 409 while a rival write is under way, which may yet fail. obstore takes that for a loss."""
+        """Amazon answers 409 while a rival write is under way, which may yet fail. To obstore that is a loss."""
         for wait_s in CONFLICT_WAITS_S:
             try:
                 return self._put(path, data, "create")

@@ -24,8 +24,10 @@ def write_whole(path: Path, data: bytes | memoryview, *, replace: bool = False) 
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{unique_name()}")
     try:
-        draft.write_bytes(data)
-        sync(draft)
+        with draft.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
         (os.replace if replace else os.link)(draft, path)
         sync(path)
     finally:

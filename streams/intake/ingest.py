@@ -63,10 +63,10 @@ class Ingest:
                 self._follow_site()
                 self._tick()
                 self._tick_failure = None
-            except (HerdstreamError, OSError) as error:
+            except Exception as error:
                 if not self._tick_failure:
-                    log.error("%s", error)
-                self._tick_failure = str(error)
+                    log.error("%s", error, exc_info=not isinstance(error, HerdstreamError | OSError))
+                self._tick_failure = str(error) or repr(error)
             self._tick_begun_s = None
 
     def _write_problem(self) -> str | None:

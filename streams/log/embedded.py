@@ -8,9 +8,6 @@ from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
-from filelock import FileLock, Timeout
-
-from herdstream.records.errors import HerdstreamError
 from herdstream.records.storage.store import Store
 from herdstream.streams.log.interface import Unavailable
 from herdstream.streams.log.latest import Latest
@@ -25,14 +22,11 @@ RETRY_S = 5.0
 
 
 class EmbeddedLog:
+    """The service sees to it that a data directory has only one."""
+
     partitions = 1
 
     def __init__(self, store: Store) -> None:
-        self._owner = FileLock(store.root / "log.lock", thread_local=False)
-        try:
-            self._owner.acquire(blocking=False)
-        except Timeout:
-            raise HerdstreamError(f"another herdstream service is running on {store.address}") from None
         self._path = store.root / "log.sqlite"
         self._database = sqlite3.connect(self._path, check_same_thread=False)
         self._database.executescript(
@@ -124,4 +118,3 @@ class EmbeddedLog:
         self._reader.join()
         self._writer.shutdown()
         self._database.close()
-        self._owner.release()

@@ -10,6 +10,7 @@ from starlette.routing import BaseRoute, Match
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from herdstream.records.errors import HerdstreamError
+from herdstream.streams.credentials import without_secrets
 from herdstream.streams.dashboard.sign_in import sign_in_page
 from herdstream.streams.web.grants import Grant, Role
 from herdstream.streams.web.tokens import Tokens
@@ -17,6 +18,7 @@ from herdstream.streams.web.tokens import Tokens
 COOKIE = "herdstream_token"
 SIGN_IN_PATH = "/signin"
 RETRY_AFTER = {"Retry-After": "5"}
+UNTOLD_CAUSE = "the service has a fault, whose cause its admin can see"
 # The dashboard sends this with its writes. Another origin cannot, since no preflight is ever granted.
 PAGE_HEADER = "X-Herdstream-Page"
 
@@ -39,6 +41,11 @@ def open_to(*audiences: Audience) -> Callable[[Endpoint], Endpoint]:
 def grant_of(request: HTTPConnection) -> Grant:
     grant: Grant = request.scope["grant"]
     return grant
+
+
+def told(request: HTTPConnection, cause: str | None) -> str | None:
+    """A fault's cause may name hosts, paths and any herd."""
+    return cause and (without_secrets(cause) if grant_of(request).is_operator else UNTOLD_CAUSE)
 
 
 def token_of(request: HTTPConnection) -> str:

@@ -83,7 +83,8 @@ class Admission:
 
     def __init__(self) -> None:
         self._rate = RateLimit(_stated_rate())
-        self._small = _Lane(max_held_bytes=64 * 2**20, read_at_once=8)
+        # A request keeps its place while it waits for the log, which may be a distant cluster.
+        self._small = _Lane(max_held_bytes=64 * 2**20, read_at_once=16)
         self._large = _Lane(max_held_bytes=128 * 2**20, read_at_once=1)
 
     async def handle(self, request: Request, max_bytes: int, take: Callable[[bytes], Reply]) -> Reply:

@@ -34,6 +34,13 @@ def test_requests_do_not_wait_behind_a_log_that_does_not_answer(web, monkeypatch
     eventually(lambda: post() == 200)
 
 
+def test_the_clock_goes_on_after_a_fault_that_nobody_foresaw(web, monkeypatch):
+    with monkeypatch.context() as broken:
+        broken.setattr(web.ingest.log, "broadcast", lambda _: 1 / 0)
+        eventually(lambda: web.ingest.problem() == "division by zero", 30)
+    eventually(lambda: not web.ingest.problem(), 30)
+
+
 def test_a_full_disk_is_not_blamed_on_the_file(web, monkeypatch):
     def unpack(*_):
         try:

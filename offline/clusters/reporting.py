@@ -29,8 +29,8 @@ def headline(findings: Findings) -> str:
     if strays := sizes[~findings.is_main].sum():
         text += f", and {strays:,} of them lie in smaller ones"
     low, high = findings.groups_interval or (groups, groups)
-    span = f"{low} to {high}" if low < high else low
-    return f"{text}." + f" In 95% of the draws there are {span}." * (not low == high == groups)
+    span = f"{low} to " * (low < high) + counted(high, "group")
+    return f"{text}." + f" In 95% of the draws they form {span}." * (not low == high == groups)
 
 
 def verdict(findings: Findings) -> str:

@@ -6,6 +6,8 @@ import pytest
 
 import herdstream
 from herdstream import InputError
+from herdstream.offline.jobs.finish import Result
+from herdstream.offline.jobs.report import Report
 
 SITES = ["lake", "marsh", "dune", "ford"]
 
@@ -31,10 +33,18 @@ def test_the_posterior_holds_the_draws_of_the_tables(tmp_path, method, shape):
         fit.figure("map")
 
 
+def test_any_table_of_draws_is_a_posterior():
+    draws = pd.DataFrame({"chain": [0, 0, 1, 1], "draw": [0, 1, 0, 1], "rho": [0.1, 0.2, 0.3, 0.4]})
+    posterior = Result({}, Report("A fit", {"draws": draws})).posterior()
+    assert posterior["rho"].values.tolist() == [[0.1, 0.2], [0.3, 0.4]]
+    with pytest.raises(InputError, match="no posterior draws"):
+        Result({}, Report("A fit")).posterior()
+
+
 def test_the_headline_owns_up_to_an_unsure_number_of_groups(tmp_path):
     fit = herdstream.fit_clusters(counts([2, 0, 0, 0], [2, 0, 0, 0], [0, 2, 0, 0]), tmp_path, model="paper")
     low, high = fit["groups_interval"]
-    assert low < high and f"there are {low} to {high}." in fit["headline"]
+    assert low < high and f"they form {low} to {high} groups." in fit["headline"]
 
 
 def test_a_site_that_one_animal_makes_critical_is_named(tmp_path):

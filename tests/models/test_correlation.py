@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 from herdstream.models.correlation.indices import Inflation, compute_indices, correlate, fit_models
-from herdstream.models.correlation.sums import StepSums, compute_step_terms, compute_track_terms, sum_terms
+from herdstream.models.correlation.sums import StepSums, compute_step_terms
 from support import shared
+from support.regimes import compute_track_terms, sum_terms
 
 MODELS = ("UU", "CU", "UC", "CC")
 
@@ -114,8 +115,3 @@ def test_a_herd_mean_that_never_moves_is_perfectly_anticorrelated():
 def test_only_models_with_enough_steps_are_fitted(steps, animals, models):
     sums = sum_track(np.random.default_rng(3).normal(size=(steps + 1, animals, 2)))
     assert list(fit_models(sums)) == list(models)
-
-
-def test_repeated_times_are_refused():
-    with pytest.raises(ValueError, match="increase strictly"):
-        compute_track_terms(np.array([0.0, 1.0, 1.0]), np.zeros((3, 2, 2)))

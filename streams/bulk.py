@@ -1,10 +1,10 @@
 """What makes a pass over many rows quick, whatever is done with them."""
 
-from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
+import numpy as np
 import pyarrow as pa
 
 Item = TypeVar("Item")
@@ -17,29 +17,26 @@ def usable_cores() -> int:
     return int(pa.cpu_count())
 
 
-def read_ahead(items: Iterable[Item], count: int = 1) -> Iterator[Item]:
-    """The same items, made on a second thread up to `count` ahead of their use.
+def read_ahead(items: Iterable[Item]) -> Iterator[Item]:
+    """The same items, each made on a second thread while the one before is in use.
 
     Arrow and the kernels release the GIL, so the two overlap. An error comes at its place among the items.
     """
-    _keep_freed_memory()
+    keep_freed_memory()
     if usable_cores() == 1:
         yield from items
         return
     boxed = ([item] for item in items)
-    thread = ThreadPoolExecutor(1, "read-ahead")
-    try:
-        coming = deque(thread.submit(next, boxed, None) for _ in range(count))
-        while box := coming.popleft().result():
-            coming.append(thread.submit(next, boxed, None))
+    with ThreadPoolExecutor(1, "read-ahead") as thread:
+        coming = thread.submit(next, boxed, None)
+        while box := coming.result():
+            coming = thread.submit(next, boxed, None)
             yield box.pop()
-    finally:
-        thread.shutdown(cancel_futures=True)
 
 
-def _keep_freed_memory() -> None:
+def keep_freed_memory() -> None:
     """glibc hands each slice's arrays back to the system, and takes a page fault for every page of the next.
 
     It stops that for blocks up to the largest that has been freed (mallopt(3), M_MMAP_THRESHOLD).
     """
-    bytes(_LARGEST_REUSED_BYTES)
+    np.empty(_LARGEST_REUSED_BYTES, np.uint8)

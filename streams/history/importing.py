@@ -21,14 +21,14 @@ from herdstream.records.reading.files import Reader, ReadOptions
 from herdstream.records.results import archived
 from herdstream.records.roster import Deployment, Roster, by_device
 from herdstream.records.site.roster import checked_reference
+from herdstream.records.storage.bulk_draft import BulkDraft
 from herdstream.records.storage.collars import Census
 from herdstream.records.storage.commits import FORMAT, Collar, Commit, Import, Stale, merge_spans
-from herdstream.records.storage.draft import SPILL_VALUES, Draft
 from herdstream.records.storage.fingerprints import ValuesChecksum, content_hash
 from herdstream.records.storage.snapshot import Snapshot
 from herdstream.records.storage.store import Store, Superseded
 from herdstream.records.wording import some
-from herdstream.streams.bulk import read_ahead
+from herdstream.streams.bulk import keep_freed_memory, usable_cores
 from herdstream.streams.intake.confinement import Herds, confined
 from herdstream.streams.log.interface import now_us
 from herdstream.streams.progress import OnProgress
@@ -41,7 +41,6 @@ log = logging.getLogger(__name__)
 
 Source: TypeAlias = "Path | pd.DataFrame"
 UNKNOWN_COLLARS_NAMED = 10
-MAX_CHUNKS_AHEAD = 32
 
 
 class Imported(NamedTuple):
@@ -73,7 +72,7 @@ class _Import:
     def __init__(self, store: Store, allowed: Herds, replace: bool) -> None:
         self.allowed, self.replace = allowed, replace
         self.before = Snapshot(store)
-        self.draft = Draft(store, sort_by_time=True)
+        self.draft = BulkDraft(store, usable_cores())
         self.sources: dict[str, list[Import]] = {}
         self.collars: defaultdict[str, set[Collar]] = defaultdict(set)
         self.spans: list[Stale] = []
@@ -92,18 +91,14 @@ class _Import:
         resolver, received_us = self.before.census.resolver, now_us()
         checksum = ValuesChecksum()
         spans: list[Stale] = []
-
-        def by_herd(chunk: Observations) -> dict[str, Observations]:
+        for chunk in chain([first], chunks):
             checksum.add(chunk)
             herds = resolver.route(arrays.stamp(confined(chunk, self.allowed, resolver), received_us))
             for herd_id, collars in self.before.census.admit(collars_by_herd(herds)).items():
                 self.collars[herd_id] |= collars
-            spans.extend(span for herd_id, tables in herds.items() for span in _spans(herd_id, tables))
-            return herds
-
-        for herds in read_ahead(map(by_herd, chain([first], chunks)), _chunks_a_spill(first)):
-            for herd_id, tables in herds.items() if known is None else ():
-                for kind, table in tables.items():
+            for herd_id, tables in herds.items():
+                spans += _spans(herd_id, tables)
+                for kind, table in tables.items() if known is None else ():
                     self.draft.add(archived(kind), herd_id, table)
             self.draft.spill()
             on_share(reader.fraction_read)
@@ -178,6 +173,7 @@ def import_sources(
     """
     if not sources:
         raise InputError("no files were given")
+    keep_freed_memory()
     update_roster(store, options.site.roster)
     work = _Import(store, allowed, replace)
     readers: list[Reader] = []
@@ -224,12 +220,6 @@ def staged(
         store = Store(folder)
         imported = import_sources(store, sources, options, on_progress)
         yield Snapshot(store), imported
-
-
-def _chunks_a_spill(first: Observations) -> int:
-    """The reader gets this far ahead, so that it has work for as long as a file is being written."""
-    values = sum(len(table) * table.num_columns for table in first.values())
-    return min(max(SPILL_VALUES // max(values, 1), 1), MAX_CHUNKS_AHEAD)
 
 
 def _spans(herd_id: str, observations: Observations) -> Iterator[Stale]:

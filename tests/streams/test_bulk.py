@@ -8,8 +8,12 @@ import pandas as pd
 import pytest
 
 import herdstream
+from herdstream.records.reading.options import ReadOptions
+from herdstream.records.storage.snapshot import ALL_TIME, Snapshot
 from herdstream.records.storage.store import Store
 from herdstream.streams.bulk import read_ahead
+from herdstream.streams.history.importing import import_sources
+from herdstream.streams.progress import no_progress
 from support.tables import assert_same_results, shaking, wandering
 
 
@@ -23,7 +27,7 @@ def test_items_keep_their_order_and_an_error_its_place():
         yield from (0, None, {})
         raise herdstream.InputError("line 4")
 
-    ahead = read_ahead(items(), 3)
+    ahead = read_ahead(items())
     assert list(itertools.islice(ahead, 3)) == [0, None, {}]
     with pytest.raises(herdstream.InputError, match="line 4"):
         next(ahead)
@@ -31,12 +35,52 @@ def test_items_keep_their_order_and_an_error_its_place():
 
 def test_reading_stays_a_bounded_way_ahead_and_stops_with_its_user():
     made, threads = [], set(threading.enumerate())
-    ahead = read_ahead((made.append(threading.get_ident()) for _ in itertools.count()), 2)
+    ahead = read_ahead(made.append(threading.get_ident()) for _ in itertools.count())
     next(ahead)
     ahead.close()
-    assert 1 <= len(made) <= 3
+    assert len(made) == 2
     assert threading.get_ident() not in made
     assert set(threading.enumerate()) <= threads
+
+
+@pytest.fixture
+def spills(monkeypatch):
+    """Six blocks, each written on its own, that give the same times different positions."""
+    monkeypatch.setattr("herdstream.records.reading.sources.BLOCK_ROWS", 10)
+    monkeypatch.setattr("herdstream.records.storage.draft.SPILL_VALUES", 1)
+    return pd.concat(wandering(1, np.arange(10)).assign(lat=block) for block in range(6))
+
+
+def test_rows_keep_their_order_of_arrival_when_an_earlier_spill_is_stored_later(spills, tmp_path):
+    store, calls, second_done = Store(tmp_path), itertools.count(), threading.Event()
+    replace = store.blobs.replace
+
+    def first_is_slow(path, data):
+        is_first = not next(calls)
+        assert not is_first or second_done.wait(60)
+        replace(path, data)
+        second_done.set()
+
+    store.blobs.replace = first_is_slow
+    import_sources(store, [spills], ReadOptions(), no_progress)
+    ((_, archived),) = Snapshot(store).observations({"fixes": ALL_TIME}, None)
+    assert archived["fixes"]["lat"].to_pylist() == spills["lat"].tolist()
+
+
+@pytest.mark.parametrize("failing", [0, 3, 5])
+def test_a_spill_that_fails_leaves_nothing_behind(failing, spills, tmp_path):
+    store, calls = Store(tmp_path), itertools.count()
+    replace = store.blobs.replace
+
+    def fill_disk(path, data):
+        if next(calls) == failing:
+            raise OSError("No space left on device")
+        replace(path, data)
+
+    store.blobs.replace = fill_disk
+    with pytest.raises(OSError, match="No space"):
+        import_sources(store, [spills], ReadOptions(), no_progress)
+    assert (store.head(), list(tmp_path.rglob("*.parquet"))) == (0, [])
 
 
 @pytest.fixture

@@ -83,12 +83,12 @@ class Cast:
         return np.array([group.grazes for group in self.groups], bool)[self.group_of]
 
     def leaves_us(self, name: str, since_us: int) -> int:
-        """When, from a time on, the site first has the animal in another herd or without a collar."""
+        """When, from a time on, the site first gives the animal another herd, another name or no collar."""
         timeline = self.resolver.timeline(Collar(self.herd_id, name, None, None))
         spans_us = [each.span_us for each in self._deployments.get(name, ())]
         for at_us in sorted({since_us, *timeline.starts_us, *(end_us for _, end_us in spans_us)}):
             if since_us <= at_us < END_US and (
-                timeline.at(at_us).herd_id != self.herd_id
+                timeline.at(at_us)[:2] != (self.herd_id, name)
                 or (spans_us and not any(start_us <= at_us < end_us for start_us, end_us in spans_us))
             ):
                 return at_us

@@ -157,6 +157,7 @@ def test_an_animal_that_has_left_is_not_silent_and_its_alerts_close(roster):
     [
         {"deployments": tuple(Deployment(f"c{each}", f"a{each}", None, int(at(30.5))) for each in range(10))},
         {"animals": {f"a{each}": Animal(moves=((int(at(30.5)), "dry"),)) for each in range(10)}},
+        {"deployments": tuple(Deployment(f"a{each}", f"cow {each}", None, None) for each in range(10))},
     ],
 )
 def test_animals_that_the_site_has_moved_or_named_make_no_outage(roster, leaving):

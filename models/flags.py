@@ -56,14 +56,14 @@ def flag_fixes(time_us: Ints, received_us: Ints, positions: Floats, planar: Bool
 
 @kernel()
 def flag_samples(time_us: Ints, received_us: Ints, acceleration_m_s2: Floats32) -> Flags:
+    """`acceleration_m_s2` is [axis, row]."""
     flags = np.empty(len(time_us), np.uint8)
     for row in range(len(flags)):
-        flag = flag_time(time_us[row], received_us[row])
-        for axis in range(3):
-            value = acceleration_m_s2[row, axis]
-            if not flag and not abs(value) <= MAX_ACCELERATION_M_S2:
-                flag = Flag.MISSING_VALUE.value if math.isnan(value) else Flag.IMPLAUSIBLE_UNITS.value
-        flags[row] = flag
+        flags[row] = flag_time(time_us[row], received_us[row])
+    for values in acceleration_m_s2:
+        for row in range(len(flags)):
+            fault = Flag.MISSING_VALUE.value if math.isnan(values[row]) else Flag.IMPLAUSIBLE_UNITS.value
+            flags[row] = flags[row] if flags[row] or abs(values[row]) <= MAX_ACCELERATION_M_S2 else fault
     return flags
 
 

@@ -50,6 +50,17 @@ class Series:
         )
         return verdicts
 
+    def append(self, animal: Ints, time_us: Ints, columns: Values, animals: int) -> bool:
+        """A quick `merge` of `columns` [column, row], if each row is later than all its animal's before it."""
+        offsets = grown(self.offsets, animals + 1, self.offsets[-1])
+        out_offsets = _offsets_if_later(offsets, self.time_us, animal, time_us)
+        if len(out_offsets):
+            self.time_us, self.values = _append(
+                offsets, self.time_us, self.values, out_offsets, animal, time_us, columns
+            )
+            self.offsets = out_offsets
+        return bool(len(out_offsets))
+
     def rows_at(self, time_us: int | Ints) -> Ints:
         """Each animal's first row at or after a time, which may be its own, or the end of its rows."""
         return _rows_at(self.offsets, self.time_us, np.full(self.animals, time_us))
@@ -112,6 +123,51 @@ def _copy_rows(
     for place in range(len(source)):
         target[place] = source[place]
     return size + len(source_us)
+
+
+@kernel()
+def _offsets_if_later(offsets: Ints, old_us: Ints, animal: Ints, time_us: Ints) -> Ints:
+    """The offsets once the new rows are appended; none if they cannot be."""
+    out_offsets, last_us = np.zeros(len(offsets), np.int64), np.empty(len(offsets) - 1, np.int64)
+    for index in range(len(last_us)):
+        last_us[index] = old_us[offsets[index + 1] - 1] if offsets[index + 1] > offsets[index] else -(2**63)
+    for row in range(len(animal)):
+        own = np.uint64(animal[row])
+        if time_us[row] <= last_us[own]:
+            return out_offsets[:0]
+        last_us[own] = time_us[row]
+        out_offsets[own + np.uint64(1)] += 1
+    for index in range(len(last_us)):
+        out_offsets[index + 1] += out_offsets[index] + offsets[index + 1] - offsets[index]
+    return out_offsets
+
+
+@kernel()
+def _append(
+    offsets: Ints,
+    old_us: Ints,
+    old_values: Values,
+    out_offsets: Ints,
+    animal: Ints,
+    time_us: Ints,
+    columns: Values,
+) -> tuple[Ints, Values]:
+    out_us = np.empty(out_offsets[-1], np.int64)
+    out_values = np.empty((len(out_us), len(columns)), columns.dtype)
+    ends = np.empty(len(offsets) - 1, np.int64)
+    for index in range(len(ends)):
+        ends[index] = _copy_rows(
+            old_us, old_values, offsets[index], offsets[index + 1], out_us, out_values, out_offsets[index]
+        )
+    # Unsigned indices spare numba a check for negative ones.
+    for row in range(len(animal)):
+        own = np.uint64(animal[row])
+        place = np.uint64(ends[own])
+        ends[own] += 1
+        out_us[place] = time_us[row]
+        for column in range(len(columns)):
+            out_values[place, column] = columns[column, row]
+    return out_us, out_values
 
 
 @kernel()

@@ -60,9 +60,9 @@ def cut_in_time(observations: Observations, cuts_us: Sequence[int]) -> Iterator[
         }
 
 
-def numbers(table: pa.Table, *names: str) -> NDArray[Any]:
-    """Columns side by side, with NaN for null."""
-    return np.column_stack([single(table[name]).to_numpy(zero_copy_only=False) for name in names])
+def numbers(table: pa.Table, *names: str, axis: int = 1) -> NDArray[Any]:
+    """Columns side by side, or along the first axis, with NaN for null."""
+    return np.stack([single(table[name]).to_numpy(zero_copy_only=False) for name in names], axis)
 
 
 def as_list(column: pa.ChunkedArray) -> list[Any]:

@@ -9,7 +9,6 @@ from benchmarks.harness import SEED, row, sized, table
 from herdstream.models.correlation.indices import compute_indices, fit_models
 from herdstream.models.correlation.partition import partition_greedily, partition_optimally
 from herdstream.models.correlation.rolling import RollingCorrelation
-from herdstream.models.correlation.sums import compute_track_terms, sum_terms
 from herdstream.offline.correlation.analysis import analyse
 from herdstream.offline.correlation.settings import Settings
 from support.correlated_herd import INDICES, Herd, measure_coverage, on_plane
@@ -19,8 +18,10 @@ from support.regimes import (
     SCENARIO_2,
     Regime,
     as_fixes,
+    compute_track_terms,
     is_right,
     simulate_regimes,
+    sum_terms,
     terms_of,
 )
 

@@ -82,24 +82,3 @@ def compute_step_terms(displacements_m: Floats, duration_s: float) -> Floats:
     terms[8] = (travel_x_m * travel_x_m + travel_y_m * travel_y_m) / (animals * duration_s)
     terms[9] = relative_m2 / duration_s
     return terms
-
-
-def compute_track_terms(times_s: Floats, positions_m: Floats) -> Floats:
-    """A row of terms for each step between consecutive rows of positions [time, animal, xy]."""
-    durations_s = np.diff(np.asarray(times_s, dtype=np.float64))
-    if not (durations_s > 0).all():
-        raise ValueError("times must increase strictly")
-    displacements_m = np.ascontiguousarray(np.diff(positions_m, axis=0), dtype=np.float64)
-    return _compute_each_step(displacements_m, durations_s)
-
-
-@kernel()
-def _compute_each_step(displacements_m: Floats, durations_s: Floats) -> Floats:
-    terms = np.empty((len(durations_s), STEP_TERMS))
-    for step in range(len(durations_s)):
-        terms[step] = compute_step_terms(displacements_m[step], durations_s[step])
-    return terms
-
-
-def sum_terms(terms: Floats) -> StepSums:
-    return StepSums(*terms.sum(axis=0).tolist())

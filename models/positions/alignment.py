@@ -58,55 +58,78 @@ def _lower_median(values: Ints) -> int:
     return int(np.sort(values)[(len(values) - 1) // 2])
 
 
-@kernel()
-def _recent_bursts(time_us: Ints) -> tuple[Ints, int]:
-    """When the latest bursts began, newest first, and the earliest row that shows it. A lone fix is a burst."""
-    starts_us = np.empty(CADENCE_INTERVALS + 1, np.int64)
-    count, row, end_us = 0, len(time_us) - 1, time_us[-1]
-    while row >= 0 and count < len(starts_us) and len(time_us) - row <= MAX_BURST_ROWS:
+# These run for every animal and minute, so they work on rows `first:end` and in arrays that they are given.
+@kernel(inline="always")
+def _recent_bursts(time_us: Ints, first: int, end: int, starts_us: Ints) -> tuple[int, int]:
+    """Fill in when the latest bursts began, newest first. A lone fix is a burst.
+
+    Returns how many there are, and the earliest row that shows it.
+    """
+    count, row, end_us = 0, end - 1, time_us[end - 1]
+    while row >= first and count < len(starts_us) and end - row <= MAX_BURST_ROWS:
         if end_us - time_us[row] > LONGEST_BURST_US:
             break
-        if row == 0 or time_us[row] - time_us[row - 1] > BURST_GAP_US:
+        if row == first or time_us[row] - time_us[row - 1] > BURST_GAP_US:
             starts_us[count] = time_us[row]
             count += 1
             end_us = time_us[row - 1]
         row -= 1
-    return starts_us[:count], max(min(row, len(time_us) - len(starts_us)), 0)
+    return count, max(min(row, end - len(starts_us)), first)
 
 
 @kernel()
-def _usual_interval_us(newest_first_us: Ints, at_us: int) -> int:
-    intervals_us = np.empty(max(len(newest_first_us) - 1, 0), np.int64)
-    for back in range(len(intervals_us)):
-        intervals_us[back] = newest_first_us[back] - newest_first_us[back + 1]
-    if not len(intervals_us):
-        return 0
-    oldest_us = at_us - max(HOUR_US, CADENCE_HORIZON_INTERVALS * _lower_median(intervals_us))
-    recent = 0
-    while recent < len(intervals_us) and newest_first_us[recent + 1] >= oldest_us:
-        recent += 1
-    interval_us = _lower_median(intervals_us[:recent]) if recent else 0
+def _median_interval_us(newest_first_us: Ints, intervals: int, scratch: Ints) -> int:
+    """The lower median, by an insertion sort, which has little to do where intervals are alike."""
+    for back in range(intervals):
+        interval_us, place = newest_first_us[back] - newest_first_us[back + 1], back
+        while place and scratch[place - 1] > interval_us:
+            scratch[place] = scratch[place - 1]
+            place -= 1
+        scratch[place] = interval_us
+    return int(scratch[(intervals - 1) // 2]) if intervals > 0 else 0
+
+
+@kernel()
+def _usual_interval_us(newest_first_us: Ints, intervals: int, at_us: int, scratch: Ints) -> int:
+    interval_us = _median_interval_us(newest_first_us, intervals, scratch)
+    oldest_us, recent = at_us - max(HOUR_US, CADENCE_HORIZON_INTERVALS * interval_us), intervals
+    while recent > 0 and newest_first_us[recent] < oldest_us:
+        recent -= 1
+    if recent < intervals:
+        interval_us = _median_interval_us(newest_first_us, recent, scratch)
     return interval_us if interval_us <= MAX_INTERVAL_US else 0
 
 
-@kernel()
+@kernel(inline="always")
+def _animal_interval_us(
+    time_us: Ints, first: int, end: int, at_us: int, starts_us: Ints, scratch: Ints
+) -> int:
+    if end - first < 2 or at_us - time_us[end - 1] > 2 * MAX_INTERVAL_US + MINUTE_US:
+        return 0
+    bursts, _ = _recent_bursts(time_us, first, end, starts_us)
+    interval_us = _usual_interval_us(starts_us, bursts - 1, at_us, scratch)
+    if not interval_us:
+        fixes = min(end - first, len(starts_us))
+        for back in range(fixes):
+            starts_us[back] = time_us[end - 1 - back]
+        interval_us = _usual_interval_us(starts_us, fixes - 1, at_us, scratch)
+    return 0 if at_us - time_us[end - 1] > 2 * interval_us + MINUTE_US else interval_us
+
+
 def animal_interval_us(time_us: Ints, at_us: int) -> int:
     """The usual interval of fixes, or of their bursts, up to a time; 0 if unknown or the collar has gone quiet."""
-    if len(time_us) < 2 or at_us - time_us[-1] > 2 * MAX_INTERVAL_US + MINUTE_US:
-        return 0
-    interval_us = _usual_interval_us(_recent_bursts(time_us)[0], at_us)
-    if not interval_us:
-        interval_us = _usual_interval_us(time_us[-CADENCE_INTERVALS - 1 :][::-1].copy(), at_us)
-    return 0 if at_us - time_us[-1] > 2 * interval_us + MINUTE_US else interval_us
+    return _animal_interval_us(
+        time_us, 0, len(time_us), at_us, *np.empty((2, CADENCE_INTERVALS + 1), np.int64)
+    )
 
 
 @kernel()
 def cadence_rows(offsets: Ints, time_us: Ints, ends: Ints) -> Ints:
     """Each animal's earliest row on which its interval can depend, once it has the rows before `ends`."""
-    rows = offsets[:-1].copy()
+    rows, starts_us = offsets[:-1].copy(), np.empty(CADENCE_INTERVALS + 1, np.int64)
     for animal in range(len(rows)):
         if ends[animal] > offsets[animal]:
-            rows[animal] += _recent_bursts(time_us[offsets[animal] : ends[animal]])[1]
+            rows[animal] = _recent_bursts(time_us, offsets[animal], ends[animal], starts_us)[1]
     return rows
 
 
@@ -123,17 +146,26 @@ def next_anchor(offsets: Ints, time_us: Ints, minute_us: int, before_us: int) ->
 
     Where there is none, the step is 0 and the time is the minute from which to search on.
     """
-    intervals_us = np.empty(len(offsets) - 1, np.int64)
+    intervals_us, ends = np.empty(len(offsets) - 1, np.int64), np.empty(len(offsets) - 1, np.int64)
+    starts_us, scratch = np.empty(CADENCE_INTERVALS + 1, np.int64), np.empty(CADENCE_INTERVALS, np.int64)
+    for animal in range(len(ends)):
+        ends[animal] = offsets[animal] + np.searchsorted(
+            time_us[offsets[animal] : offsets[animal + 1]], minute_us
+        )
     while minute_us < before_us:
         known, change_us = 0, before_us
-        for animal in range(len(offsets) - 1):
-            times_us = time_us[offsets[animal] : offsets[animal + 1]]
-            past = np.searchsorted(times_us, minute_us + 1)
-            if past < len(times_us):
-                change_us = min(change_us, times_us[past])
-            intervals_us[known] = animal_interval_us(times_us[:past], minute_us)
+        for animal in range(len(ends)):
+            end = ends[animal]
+            while end < offsets[animal + 1] and time_us[end] <= minute_us:
+                end += 1
+            ends[animal] = end
+            if end < offsets[animal + 1]:
+                change_us = min(change_us, time_us[end])
+            intervals_us[known] = _animal_interval_us(
+                time_us, offsets[animal], end, minute_us, starts_us, scratch
+            )
             if intervals_us[known]:
-                change_us = min(change_us, times_us[past - 1] + 2 * intervals_us[known] + MINUTE_US + 1)
+                change_us = min(change_us, time_us[end - 1] + 2 * intervals_us[known] + MINUTE_US + 1)
                 known += 1
         if known:
             interval_us = _lower_median(intervals_us[:known])

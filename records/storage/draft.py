@@ -16,7 +16,7 @@ from herdstream.records.storage.store import Store, Superseded
 
 # A reader holds one row group of each file that overlaps in time, so these are small.
 GROUP_ROWS = 65_536
-GROUP_VALUES = 16 * GROUP_ROWS
+GROUP_VALUES = 64 * GROUP_ROWS
 # And smaller still in a file that overlaps those before it, as when animals come one after another.
 OVERLAPPING_GROUP_ROWS = 16_384
 SPILL_VALUES = 8_000_000
@@ -87,7 +87,8 @@ def _as_parquet(
 ) -> tuple[memoryview, list[Group], int]:
     schemas = [table.schema for tables in herds.values() for table in tables]
     schema = pa.unify_schemas(schemas).with_metadata({"herdstream_format": str(FORMAT)})
-    encodings = {field.name: "DELTA_BINARY_PACKED" for field in schema if pa.types.is_timestamp(field.type)}
+    encodings = {field.name: "PLAIN" for field in schema if pa.types.is_timestamp(field.type)}
+    encodings["time"] = "DELTA_BINARY_PACKED"
     encodings |= {field.name: "BYTE_STREAM_SPLIT" for field in schema if pa.types.is_floating(field.type)}
     sink = pa.BufferOutputStream()
     groups = []
@@ -97,12 +98,16 @@ def _as_parquet(
         compression="zstd",
         use_dictionary=[name for name in schema.names if name not in encodings],
         column_encoding=encodings,
-        write_statistics=["time"],
+        # Commits hold each group's span of time.
+        write_statistics=False,
+        max_rows_per_page=GROUP_ROWS,
         write_batch_size=GROUP_ROWS,
         write_page_checksum=True,
     ) as writer:
         for herd_id in list(herds):
-            table = arrays.join([schema.empty_table(), *herds.pop(herd_id)])
+            table = arrays.join(herds.pop(herd_id))
+            if not table.schema.equals(schema):
+                table = arrays.join([schema.empty_table(), table])
             for rows, times_us in _row_groups(
                 arrays.in_time_order(table) if sort_by_time else table, group_rows
             ):

@@ -52,7 +52,7 @@ class Motion:
         """Flag new samples and keep the good ones. Returns their times."""
         table, animal, animals = rows.table, rows.animal, len(output.animal_ids)
         time_us = arrays.times_us(table)
-        values = arrays.numbers(table, "acc_x", "acc_y", "acc_z")
+        values = arrays.numbers(table, "acc_x", "acc_y", "acc_z", axis=0)
         flags = rows.doubted(flag_samples(time_us, arrays.times_us(table, "received_at"), values))
         self.sensors.flag_second(rows, time_us, flags)
         self.label_free_until_us = grown(self.label_free_until_us, animals, BEGINNING_US)
@@ -62,17 +62,17 @@ class Motion:
         if "two_axes" in table.column_names:
             self.two_axes[animal[table["two_axes"].fill_null(False).to_numpy()]] = True
         open_from_us = self._open_from_us()
-        order = sort_rows(animal, time_us, flags == 0, animals)
-        verdicts = self.samples.merge(order, animal, time_us, values, animals)
-        if flags.any() or verdicts.any():
-            flags |= MERGE_FLAGS[verdicts]
+        held = grown(np.diff(self.samples.offsets), animals)
+        if flags.any() or not self.samples.append(animal, time_us, values, animals):
+            order = sort_rows(animal, time_us, flags == 0, animals)
+            flags |= MERGE_FLAGS[self.samples.merge(order, animal, time_us, values.T.copy(), animals)]
             flagged = np.flatnonzero(flags)
             _report(output, animal[flagged], table["time"].take(flagged), flags[flagged])
             animal, time_us = animal[flags == 0], time_us[flags == 0]
         if len(time_us):
             if time_us.min() < open_from_us.max():
                 output.mark_late(time_us[time_us < open_from_us[animal]])
-            heard = np.flatnonzero(np.bincount(animal))
+            heard = np.flatnonzero(np.diff(self.samples.offsets) > held)
             newest_us = self.samples.time_us[self.samples.offsets[heard + 1] - 1]
             self.silent_after_us[heard] = (
                 newest_us + GAP_US if live_clock_us is None else live_clock_us + SILENCE_US

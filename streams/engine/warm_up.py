@@ -33,4 +33,9 @@ def warm_up() -> Output:
         )
     engine = HerdEngine("warm-up")
     engine.observe(arrays.stamp(observations, END_US), played=True)
+    engine.observe(arrays.stamp({"samples": observations["samples"][-1:]}, END_US), played=True)
+    engine.tick(START_US)
+    # Samples that are in order take another way than those with a repeat, above.
+    engine = HerdEngine("warm-up")
+    engine.observe(arrays.stamp(observations, END_US), played=True)
     return engine.tick(END_US, published=NO_MODELS)

@@ -14,8 +14,16 @@ from herdstream.models.correlation.partition import (
 )
 from herdstream.models.correlation.partition_search import accumulate, compute_cost, cut_optimally
 from herdstream.models.correlation.partition_weights import Steps
-from herdstream.models.correlation.sums import sum_terms
-from support.regimes import BASELINE, SCENARIO_1, SCENARIO_2, Regime, is_right, simulate_regimes, terms_of
+from support.regimes import (
+    BASELINE,
+    SCENARIO_1,
+    SCENARIO_2,
+    Regime,
+    is_right,
+    simulate_regimes,
+    sum_terms,
+    terms_of,
+)
 
 
 def test_the_cost_is_the_lowest_aicc():

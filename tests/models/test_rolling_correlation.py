@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from herdstream.models.correlation.indices import correlate
 from herdstream.models.correlation.rolling import RollingCorrelation, ladder_s, look_back_s
-from herdstream.models.correlation.sums import compute_track_terms, sum_terms
 from support import shared
 from support.correlated_herd import Herd, on_plane
+from support.regimes import compute_track_terms, sum_terms
 
 HERD = Herd(drift=0.2, diffusion=0.3, animals=30)
 

@@ -6,7 +6,19 @@ import numpy as np
 import pandas as pd
 from scipy.signal import lfilter
 
-from herdstream.models.correlation.sums import compute_track_terms
+from herdstream.models.correlation.sums import StepSums, compute_step_terms
+
+
+def compute_track_terms(times_s, positions_m):
+    """A row of terms for each step between consecutive rows of positions [time, animal, xy]."""
+    steps = zip(
+        np.diff(positions_m, axis=0).astype(float, order="C"), np.diff(times_s).astype(float), strict=True
+    )
+    return np.array([compute_step_terms(*step) for step in steps]).reshape(-1, len(StepSums._fields))
+
+
+def sum_terms(terms):
+    return StepSums(*terms.sum(axis=0).tolist())
 
 
 class Regime(NamedTuple):

@@ -64,11 +64,11 @@ def ensure_topics(broker: str, *, check_log: bool = False) -> Topics:
     if not re.fullmatch(r"[\w.-]{1,200}", topics.prefix, re.ASCII):
         raise InputError("HERDSTREAM_TOPIC_PREFIX: use up to 200 letters, digits, dots, hyphens and _")
     with _admin(broker) as admin:
-        wanted = wanted_topics(topics, len(admin.describe_cluster()["brokers"]))
+        wanted = _wanted(topics, REPLICAS)
         missing = sorted(wanted.keys() - set(admin.list_topics()))
         try:
             for name in missing:
-                _create(admin, name, wanted[name])
+                _create(admin, topics, name)
         except AuthorizationError:
             listed = ", ".join(f"{name} (partitions: {wanted[name]['num_partitions']})" for name in missing)
             raise Unavailable(
@@ -92,9 +92,8 @@ def _admin(broker: str) -> Iterator[KafkaAdminClient]:
         raise Unavailable(f"cannot set up topics on the Kafka broker at {broker}: {error}") from None
 
 
-def wanted_topics(topics: Topics, brokers: int) -> dict[str, dict[str, Any]]:
+def _wanted(topics: Topics, replicas: int) -> dict[str, dict[str, Any]]:
     """Left to itself, Kafka keeps one copy however many brokers it has, and answers before that is on the disk."""
-    replicas = min(brokers, REPLICAS)
     durable = {"min.insync.replicas": "2"} if replicas == REPLICAS else {"flush.messages": "1"}
     whole_frames = {"cleanup.policy": "delete", "max.message.bytes": str(2**20)}
     brief = {"cleanup.policy": "delete", "retention.ms": "600000", "segment.ms": "600000"}
@@ -108,13 +107,15 @@ def wanted_topics(topics: Topics, brokers: int) -> dict[str, dict[str, Any]]:
     }
 
 
-def _create(admin: KafkaAdminClient, name: str, wanted: dict[str, Any]) -> None:
+def _create(admin: KafkaAdminClient, topics: Topics, name: str) -> None:
+    """With as many replicas as the cluster can give, or else with the settings on which its policy insists."""
     with contextlib.suppress(TopicAlreadyExistsError):
-        try:
-            admin.create_topics({name: wanted})
-        except (PolicyViolationError, InvalidConfigurationError, InvalidReplicationFactorError):
-            # A managed cluster may insist on settings of its own.
-            admin.create_topics({name: {"num_partitions": wanted["num_partitions"]}})
+        with contextlib.suppress(PolicyViolationError, InvalidConfigurationError):
+            for replicas in range(REPLICAS, 0, -1):
+                with contextlib.suppress(InvalidReplicationFactorError):
+                    admin.create_topics({name: _wanted(topics, replicas)[name]})
+                    return
+        admin.create_topics({name: {"num_partitions": _wanted(topics, REPLICAS)[name]["num_partitions"]}})
 
 
 def _check_log(admin: KafkaAdminClient, name: str, replicas: int) -> None:

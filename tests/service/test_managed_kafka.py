@@ -19,13 +19,13 @@ from kafka.admin import (
     ResourcePattern,
     ResourceType,
 )
-from kafka.errors import PolicyViolationError
+from kafka.errors import InvalidReplicationFactorError, PolicyViolationError
 
 from herdstream.records.errors import InputError
 from herdstream.records.messages import Tick, encode
 from herdstream.streams.log.interface import Unavailable
 from herdstream.streams.log.kafka_log import KafkaLog, KafkaSender, Report
-from herdstream.streams.log.kafka_topics import Topics, ensure_topics, wanted_topics
+from herdstream.streams.log.kafka_topics import ensure_topics
 from support.kafka_broker import free_port, kafka_broker
 from support.processes import require_kafka
 from support.service import Service, eventually
@@ -191,8 +191,17 @@ def test_the_log_that_we_make_takes_the_largest_frame_and_needs_no_warning(clust
 
 
 @pytest.mark.parametrize(("brokers", "replicas"), [(1, 1), (2, 2), (3, 3), (9, 3)])
-def test_what_is_acknowledged_outlives_any_one_broker(brokers, replicas):
-    wanted = wanted_topics(Topics("", "farm"), brokers)["farm.log"]
+def test_what_is_acknowledged_outlives_any_one_broker(cluster, prefix, monkeypatch, brokers, replicas):
+    create, asked = KafkaAdminClient.create_topics, {}
+
+    def as_if_larger(admin, topics):
+        if any(each["replication_factor"] > brokers for each in topics.values()):
+            raise InvalidReplicationFactorError
+        asked.update(topics)
+        create(admin, list(topics))
+
+    monkeypatch.setattr(KafkaAdminClient, "create_topics", as_if_larger)
+    wanted = asked[ensure_topics(cluster.plain).log]
     in_sync = int(wanted["configs"].get("min.insync.replicas", 1))
     assert wanted["replication_factor"] == replicas
     assert in_sync > 1 or wanted["configs"]["flush.messages"] == "1"

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar, cast
 
 import numba
@@ -21,13 +22,12 @@ class _CompileNotice(event.Listener):  # type: ignore[misc]
     """Explains the wait, once, when a kernel is not in the cache."""
 
     given = False
+    text = "Compiling for this machine. This happens once, and takes up to a minute."
 
     def on_start(self, _: object) -> None:
         if not self.given:
             self.given = True
-            logging.getLogger(__name__).info(
-                "Compiling for this machine. This happens once, and takes up to a minute."
-            )
+            logging.getLogger(__name__).info(self.text)
 
     def on_end(self, _: object) -> None:
         pass
@@ -41,6 +41,15 @@ def kernel(**options: Any) -> Callable[[Function], Function]:
 
     numba notices changes to the kernel's own file alone, so a kernel calls only kernels of that file.
     """
-    return cast(
-        Callable[[Function], Function], numba.njit(cache=True, nogil=True, error_model="numpy", **options)
-    )
+
+    def declare(function: Function) -> Function:
+        compiled = partial(numba.njit, function, nogil=True, error_model="numpy", **options)
+        try:
+            return cast(Function, compiled(cache=True))
+        except RuntimeError:  # numba has found no folder that it may write to.
+            _CompileNotice.text = (
+                "Compiling, as at every start. Set NUMBA_CACHE_DIR to a folder that can be written to."
+            )
+            return cast(Function, compiled())
+
+    return declare

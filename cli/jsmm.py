@@ -3,12 +3,13 @@
 from pathlib import Path
 from typing import Annotated, Any, Unpack
 
-from typer import Argument, Option
+from typer import Argument
 
 from herdstream import jsmm
 from herdstream.cli.fitting import Fit, run_fit
 from herdstream.cli.options import DATA, Data, Json, Out, Publish, Seed
 from herdstream.cli.reading_options import reads_tables
+from herdstream.cli.track_options import End, OnlyHerd, Start, option
 from herdstream.records.errors import InputError
 from herdstream.records.reading.options import Reading
 
@@ -21,72 +22,66 @@ TRACKS, CAPTURES, SPECIES, CHAINS = (
 SPECIES_LISTED = 15
 
 
-def _option(panel: str, metavar: str | None, text: str, *flags: str) -> Any:
-    return Option(*flags, metavar=metavar, help=text, rich_help_panel=panel)
-
-
 @reads_tables
 def command(
     files: Annotated[
         list[Path] | None, Argument(help="Tracks through cells, fixes, or captures. With none, the archive.")
     ] = None,
-    cells: Annotated[Path | None, _option(TRACKS, "FILE", "A table of cell, x, y and habitat.")] = None,
+    cells: Annotated[Path | None, option(TRACKS, "FILE", "A table of cell, x, y and habitat.")] = None,
     habitat: Annotated[
-        Path | None, _option(TRACKS, "FILE", "A GeoTIFF of habitat classes. For captures, also polygons.")
+        Path | None, option(TRACKS, "FILE", "A GeoTIFF of habitat classes. For captures, also polygons.")
     ] = None,
     classes: Annotated[
-        list[str] | None, _option(TRACKS, "CODE=NAME", "Name a class of it. Repeat it for each.", "--class")
+        list[str] | None, option(TRACKS, "CODE=NAME", "Name a class of it. Repeat it for each.", "--class")
     ] = None,
     baseline: Annotated[
-        str | None, _option(TRACKS, "HABITAT", "The one that others are compared with.")
+        str | None, option(TRACKS, "HABITAT", "The one that others are compared with.")
     ] = None,
     every: Annotated[
-        str | None, _option(TRACKS, "TIME", "The time step, as 4h. Else the shortest that suits all.")
+        str | None, option(TRACKS, "TIME", "The time step, as 4h. Else the shortest that suits all.")
     ] = None,
-    only_herd: Annotated[str | None, _option(TRACKS, "HERD", "Only this herd.")] = None,
-    start: Annotated[str | None, _option(TRACKS, "TIME", "From this time.")] = None,
-    end: Annotated[str | None, _option(TRACKS, "TIME", "Until this time.")] = None,
+    only_herd: OnlyHerd = None,
+    start: Start = None,
+    end: End = None,
     effort: Annotated[
-        Path | None, _option(CAPTURES, "FILE", "A row of day and trap for each opening.")
+        Path | None, option(CAPTURES, "FILE", "A row of day and trap for each opening.")
     ] = None,
     traps: Annotated[
-        Path | None, _option(CAPTURES, "FILE", "Where they stand, to build a mesh about.")
+        Path | None, option(CAPTURES, "FILE", "Where they stand, to build a mesh about.")
     ] = None,
     trap_radius: Annotated[
-        float | None, _option(CAPTURES, "METRES", "What a trap draws from. Else 30.")
+        float | None, option(CAPTURES, "METRES", "What a trap draws from. Else 30.")
     ] = None,
-    mesh_detail: Annotated[float | None, _option(CAPTURES, "X", "2 halves the triangles' sides.")] = None,
-    nodes: Annotated[Path | None, _option(CAPTURES, "FILE", "Of your own mesh: node, x, y and trap.")] = None,
+    mesh_detail: Annotated[float | None, option(CAPTURES, "X", "2 halves the triangles' sides.")] = None,
+    nodes: Annotated[Path | None, option(CAPTURES, "FILE", "Of your own mesh: node, x, y and trap.")] = None,
     triangles: Annotated[
-        Path | None, _option(CAPTURES, "FILE", "Its node1, node2, node3 and habitat.")
+        Path | None, option(CAPTURES, "FILE", "Its node1, node2, node3 and habitat.")
     ] = None,
     scheme: Annotated[
-        str | None, _option(CAPTURES, "NAME", "accurate, or paper for the authors' steps.")
+        str | None, option(CAPTURES, "NAME", "accurate, or paper for the authors' steps.")
     ] = None,
-    table_detail: Annotated[
-        float | None, _option(CAPTURES, "X", "Above 1, a finer likelihood table.")
-    ] = None,
-    traits: Annotated[Path | None, _option(SPECIES, "FILE", "A table with a row for each species.")] = None,
+    table_detail: Annotated[float | None, option(CAPTURES, "X", "Above 1, a finer likelihood table.")] = None,
+    traits: Annotated[Path | None, option(SPECIES, "FILE", "A table with a row for each species.")] = None,
     phylogeny: Annotated[
-        Path | None, _option(SPECIES, "FILE", "Newick, a correlation matrix, taxonomy columns, or none.")
+        Path | None, option(SPECIES, "FILE", "Newick, a correlation matrix, taxonomy columns, or none.")
     ] = None,
     use_traits: Annotated[
-        list[str] | None, _option(SPECIES, "COLUMN", "Only this trait. Repeat it for each.", "--trait")
+        list[str] | None, option(SPECIES, "COLUMN", "Only this trait. Repeat it for each.", "--trait")
     ] = None,
     log_traits: Annotated[
         list[str] | None,
-        _option(SPECIES, "COLUMN", "Take its logarithm, or none. Else that of masses.", "--log-trait"),
+        option(SPECIES, "COLUMN", "Take its logarithm, or none. Else that of masses.", "--log-trait"),
     ] = None,
     raw_traits: Annotated[
-        bool, _option(SPECIES, None, "Do not centre traits, as in the paper.", "--raw-traits")
+        bool, option(SPECIES, None, "Do not centre traits, as in the paper.", "--raw-traits")
     ] = False,
     predict: Annotated[
-        list[str] | None, _option(SPECIES, "SPECIES", "One with no tracks. Else all the others with traits.")
+        list[str] | None, option(SPECIES, "SPECIES", "One with no tracks. Else all the others with traits.")
     ] = None,
-    chains: Annotated[int, _option(CHAINS, "N", "How many.")] = 4,
-    max_sweeps: Annotated[int, _option(CHAINS, "N", "Give up after this many of each.")] = 300_000,
-    max_rhat: Annotated[float, _option(CHAINS, "X", "Run until every R-hat is below this.")] = 1.01,
-    min_ess: Annotated[float, _option(CHAINS, "N", "And every effective sample size is this.")] = 400,
+    chains: Annotated[int, option(CHAINS, "N", "How many.")] = 4,
+    max_sweeps: Annotated[int, option(CHAINS, "N", "Give up after this many of each.")] = 300_000,
+    max_rhat: Annotated[float, option(CHAINS, "X", "Run until every R-hat is below this.")] = 1.01,
+    min_ess: Annotated[float, option(CHAINS, "N", "And every effective sample size is this.")] = 400,
     data: Data = DATA,
     out: Out = None,
     publish: Publish = False,

@@ -3,6 +3,7 @@
 import json
 from bisect import bisect_right
 from collections.abc import Iterator
+from functools import partial
 from itertools import compress, pairwise
 from typing import Any, Literal, NamedTuple
 
@@ -103,7 +104,8 @@ def _as_collars(ids: pa.Table) -> list[Collar]:
         arrays.as_list(ids[name]) if name in ids.column_names else [None] * len(ids)
         for name in Collar._fields
     ]
-    return list(map(Collar._make, zip(*columns, strict=True)))
+    # As `Collar._make`, with no call of Python for each.
+    return list(map(partial(tuple.__new__, Collar), zip(*columns, strict=True)))
 
 
 def distinct_collars(table: pa.Table) -> tuple[list[Collar], Ints]:

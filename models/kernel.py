@@ -47,9 +47,7 @@ def kernel(**options: Any) -> Callable[[Function], Function]:
         try:
             return cast(Function, compiled(cache=True))
         except RuntimeError:  # numba has found no folder that it may write to.
-            _CompileNotice.text = (
-                "Compiling, as at every start. Set NUMBA_CACHE_DIR to a folder that can be written to."
-            )
+            _CompileNotice.text = "Compiling, as at every start. Set NUMBA_CACHE_DIR to a writable folder."
             return cast(Function, compiled())
 
     return declare

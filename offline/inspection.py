@@ -10,14 +10,16 @@ import pyarrow.compute as pc
 from herdstream.models.flag_reasons import FLAG_NAMES, NOT_REAL, Flag
 from herdstream.models.flags import EARLIEST_US
 from herdstream.models.units import END_US
-from herdstream.offline.replaying import replay_archive
 from herdstream.records import arrays
 from herdstream.records.reading.files import ReadOptions
 from herdstream.records.storage.snapshot import Snapshot
 from herdstream.records.wording import iso_time
+from herdstream.streams.engine.herd import HerdEngine
+from herdstream.streams.engine.marks import Marks
 from herdstream.streams.engine.output import Output
 from herdstream.streams.history.importing import Source, staged
-from herdstream.streams.progress import OnProgress
+from herdstream.streams.history.replay import replay
+from herdstream.streams.progress import OnProgress, RowProgress
 
 _NO_POSITION = pa.array([FLAG_NAMES[flag] for flag in (*NOT_REAL, Flag.MARKED_INVALID, Flag.WEEK_ROLLOVER)])
 _OTHER_KINDS = ("samples", "readings", "measurements")
@@ -58,13 +60,28 @@ class _Tally:
                 found.update(table[name].unique().drop_null().to_pylist())
 
 
+class _Unmeasured(Marks):
+    def _measure(self, *_: object, **__: object) -> bool:
+        return True
+
+
+def _flagging_engine(herd_id: str) -> HerdEngine:
+    """It leaves out the herd's measures, which raise no flag and on slow fixes take nine tenths of the time."""
+    return HerdEngine(herd_id, marks=_Unmeasured())
+
+
 def inspect_source(source: Source, options: ReadOptions, on_progress: OnProgress) -> dict[str, Any]:
     tally = _Tally()
     seen: set[str] = set()
     with staged([source], options, on_progress) as (snapshot, imported):
-        for output in replay_archive(snapshot, on_progress, "Checking"):
-            tally.add(output)
-            seen.update(output.animal_ids)
+        rows = sum(piece.group.rows for piece in snapshot.archive_pieces())
+        progress = RowProgress(on_progress, "Checking", rows)
+        for herd_id in snapshot.herds():
+            for output in replay(snapshot, herd_id, new_engine=_flagging_engine):
+                progress.add(sum(map(len, output.observations.values())))
+                tally.add(output)
+                seen.update(output.animal_ids)
+        progress.add(rows)
     (reader,) = imported.readers
     animals = tally.animals or seen or {each.animal for each in reader.deployments}
     ends_us = [fix["time"] for fix in tally.ends] or _ends_without_fixes_us(snapshot)

@@ -16,7 +16,11 @@ Writer = Callable[[Export, BinaryIO], None]
 
 
 def write_parquet(export: Export, out: BinaryIO) -> None:
-    with pyarrow.parquet.ParquetWriter(out, export.schema, compression="zstd") as writer:
+    # Looking for repeats among measured numbers takes longer than all the rest.
+    repeating = [field.name for field in export.schema if not pyarrow.types.is_floating(field.type)]
+    with pyarrow.parquet.ParquetWriter(
+        out, export.schema, compression="zstd", use_dictionary=repeating
+    ) as writer:
         for part in export.parts:
             writer.write_table(part)
 

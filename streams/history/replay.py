@@ -104,6 +104,7 @@ def replay(
     *,
     with_features: bool = False,
     kinds: Collection[str] = ("fixes", "samples", "readings"),
+    new_engine: Callable[[str], HerdEngine] = HerdEngine,
 ) -> Iterator[Output]:
     """The outputs of a fresh engine over a span. They include the margins on which it warms up."""
     spans = dict.fromkeys(("fixes", "samples", "readings"), span)
@@ -111,7 +112,7 @@ def replay(
         step_us = longest_step_us(snapshot, herd_id, span) or MINUTE_US
         spans["fixes"] = Span(span.start_us - look_back_us(step_us), span.end_us + look_ahead_us(step_us))
         spans["samples"] = Span(span.start_us - SAMPLES_MARGIN_US, span.end_us + SAMPLES_MARGIN_US)
-    engine = HerdEngine(herd_id)
+    engine = new_engine(herd_id)
     model = LABEL_FREE
     slices = snapshot.observations({kind: spans[kind] for kind in kinds}, herd_id)
     for until_us, whole in read_ahead(slices):

@@ -2,9 +2,11 @@
 
 import subprocess
 import sys
+from importlib.metadata import version
 
 import numpy as np
 
+from support.service import run
 from support.tables import wandering
 
 # numba itself loads scipy.linalg.
@@ -30,6 +32,11 @@ def imported_by(*arguments):
 
 def test_help_loads_no_arrays():
     assert {"typer", "numpy", "pyarrow", "numba", *FOR_OTHER_JOBS} & imported_by("--help") == {"typer"}
+
+
+def test_the_version_needs_no_command():
+    done = run("--version")
+    assert (done.returncode, done.stdout) == (0, f"herdstream {version('herdstream')}\n")
 
 
 def test_commands_on_plain_tables_load_only_what_they_use(tmp_path):

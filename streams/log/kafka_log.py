@@ -10,7 +10,7 @@ from typing import Any
 
 import msgspec
 from kafka import KafkaConsumer, KafkaProducer
-from kafka.errors import KafkaError
+from kafka.errors import KafkaError, KafkaTimeoutError
 
 from herdstream.streams.log.interface import Unavailable
 from herdstream.streams.log.kafka_security import client_settings
@@ -63,6 +63,9 @@ class KafkaSender:
         # kafka-python raises ValueError for a topic or partition that has gone.
         except (KafkaError, ValueError) as error:
             failure = f"the Kafka broker at {self.topics.broker} did not take the message: {error}"
+            if isinstance(error, KafkaTimeoutError):
+                # kafka-python keeps the cause of its retries to itself.
+                failure += ". It may be away, or short of in-sync replicas"
             self._failure = failure
             raise Unavailable(failure) from None
 
@@ -76,8 +79,11 @@ class KafkaSender:
         with self._connecting:
             if self._failure:
                 # After a refusal an idempotent producer fails for good, and the topic may be a new one by now.
-                with self._reporting_failure():
+                try:
                     self._producer.close(timeout=0)
+                except KafkaTimeoutError:
+                    # It closes only once what it holds has gone or run out.
+                    raise Unavailable(self._failure) from None
                 self._connect(self.topics.broker)
             sent = self._send(
                 [{"partition": each, "value": message} for each in range(self.topics.partitions)]

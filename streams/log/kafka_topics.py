@@ -94,7 +94,9 @@ def _admin(broker: str) -> Iterator[KafkaAdminClient]:
 
 def _wanted(topics: Topics, replicas: int) -> dict[str, dict[str, Any]]:
     """Left to itself, Kafka keeps one copy however many brokers it has, and answers before that is on the disk."""
-    durable = {"min.insync.replicas": "2"} if replicas == REPLICAS else {"flush.messages": "1"}
+    # Both state the minimum, since Kafka 3.3 keeps the settings of a topic that it has refused.
+    synced = {"min.insync.replicas": "1", "flush.messages": "1"}
+    durable = {"min.insync.replicas": "2"} if replicas == REPLICAS else synced
     whole_frames = {"cleanup.policy": "delete", "max.message.bytes": str(2**20)}
     brief = {"cleanup.policy": "delete", "retention.ms": "600000", "segment.ms": "600000"}
     return {

@@ -1,9 +1,11 @@
 """A cluster that someone else runs: it has rules and rights of its own, and topics can change under the service."""
 
+import asyncio
 import json
 import subprocess
 import sys
 import uuid
+from concurrent.futures import Future
 from contextlib import closing, suppress
 from types import SimpleNamespace
 
@@ -23,9 +25,11 @@ from kafka.errors import InvalidReplicationFactorError, PolicyViolationError
 
 from herdstream.records.errors import InputError
 from herdstream.records.messages import Tick, encode
+from herdstream.records.storage.store import Store
+from herdstream.streams.log import worker
 from herdstream.streams.log.interface import Unavailable
 from herdstream.streams.log.kafka_log import KafkaLog, KafkaSender, Report
-from herdstream.streams.log.kafka_topics import ensure_topics
+from herdstream.streams.log.kafka_topics import Topics, ensure_topics
 from support.kafka_broker import free_port, kafka_broker
 from support.processes import require_kafka
 from support.service import Service, eventually
@@ -129,6 +133,21 @@ main()
     ended = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=120)
     assert ended.returncode and "cannot reach the Kafka broker" in ended.stderr
     assert "Traceback" not in ended.stderr, ended.stderr
+
+
+def test_a_rebalance_waits_for_the_last_commits_of_a_worker_that_is_stopping(tmp_path, monkeypatch):
+    monkeypatch.setattr(worker, "ensure_topics", lambda broker: Topics(broker, "farm"))
+
+    async def stop_and_rebalance():
+        stopping, written = worker.Worker(Store(tmp_path), "127.0.0.1:1", 6), Future()
+        stopping._partitions = {0: SimpleNamespace(commit=lambda: written)}
+        stop, rebalance = map(asyncio.create_task, (stopping._hand_over(), stopping._on_revoked()))
+        done, _ = await asyncio.wait([stop, rebalance], timeout=0.05)
+        written.set_result(None)
+        await asyncio.gather(stop, rebalance)
+        return done
+
+    assert not asyncio.run(stop_and_rebalance())
 
 
 def test_the_status_names_a_worker_that_has_the_wrong_data_directory(cluster, prefix):

@@ -27,6 +27,8 @@ def test_the_walk_through_runs_on_a_real_broker(broker, tmp_path):
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
         "HERDSTREAM_TOPIC_PREFIX": f"test-{uuid.uuid4().hex[:8]}",
     }
+    # A clone in the working folder must not be taken for the package.
+    (tmp_path / "herdstream").mkdir()
     output = tmp_path / "output"
     with output.open("w") as log:
         command = ["bash", "-ec", f"{script}kill $SERVICE; wait $SERVICE"]

@@ -7,7 +7,7 @@ READ = """
 import sys
 from pyarrow import csv, parquet
 for path in sys.argv[1:]:
-    (csv.read_csv if path.endswith(".csv") else parquet.read_table)(path)
+    csv.read_csv(path) if path.endswith(".csv") else parquet.ParquetFile(path).read()
 """
 
 
@@ -21,3 +21,11 @@ def train_classifier(folder, data):
     herdstream.simulate(folder / "training", animals=8, hours=sized(1, smoke=0.2), seed=2)
     labelled = folder / "training" / "acceleration.parquet"
     return herdstream.fit_activity(labelled, data, publish=True)["version"], labelled
+
+
+def upload(service, files):
+    """Returns when their results are stored."""
+    for path in files:
+        reply = service.client.post("/v1/files", params={"name": path.name}, content=path.read_bytes())
+        reply.raise_for_status()
+    service.flush()

@@ -69,7 +69,7 @@ def cell(value):
     if value is None or value != value:
         return ""
     if isinstance(value, float):
-        return f"{value:z,.0f}" if abs(value) >= 100 else f"{value:z.3g}"
+        return f"{value:z,.0f}" if abs(value) >= 100 else f"{round(value, 6):z.3g}"
     return f"{value:,}" if type(value) is int else str(value)
 
 

@@ -143,7 +143,7 @@ def storks(folder):
 
 def rumination(folder):
     """Four simulated cows, each left out in turn."""
-    files = herdstream.simulate(folder / "farm", animals=4, hours=sized(2, smoke=1), seed=11 + SEED)
+    files = herdstream.simulate(folder / "farm", animals=4, hours=2, seed=11 + SEED)
     fit = herdstream.fit_activity(files, folder / "data")
     table("Stage", *SCORES.values())
     row("Main activity", *main_scores(fit["main_activity"]))

@@ -9,7 +9,7 @@ from benchmarks.harness import SEED, frame_table, note, sized
 from herdstream.offline.simulator import Scenario, write_simulation
 
 WEEK_H = 168
-FITTED_WEEKS, LATER_WEEKS, SENSOR_WEEKS = sized((16, 4, 8), smoke=(3, 1, 2))
+FITTED_WEEKS, LATER_WEEKS, SENSOR_WEEKS = sized((16, 4, 8), smoke=(12, 1, 2))
 SCHEDULES_H = {"6-hourly": 6, "weekly": WEEK_H}
 FIT_SEEDS = range(2000 + SEED, 2000 + SEED + sized(4, smoke=1))
 ONLINE_SCHEDULES_H, NOISE_VARIABLES, SLOW_NOISE_MEMORY_H = (6, 24, 72, 168), 10, 48

@@ -43,7 +43,7 @@ def birds(folder):
         "P(steps lengthen with mass)",
         "Means off the reference by, SDs",
     )
-    for options, seed in sized(runs, smoke=[("--max-rhat 3 --min-ess 5", 0)]):
+    for options, seed in sized(runs, smoke=[("--max-rhat 1.1 --min-ess 50", 0)]):
         options = f"{options} --seed {seed}".strip()
         cost = command("fit", "jsmm", *given, "--data", folder / "data", "--json", *options.split())
         fit, reference = json.loads(cost.printed), expected["posterior"]

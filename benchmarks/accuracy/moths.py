@@ -9,7 +9,7 @@ import scipy.linalg
 from scipy.special import logit
 
 import herdstream
-from benchmarks.harness import SEED, cpu_s, frame_table, note, row, sized, table
+from benchmarks.harness import SEED, cell, cpu_s, frame_table, note, row, sized, table
 from herdstream.models.diffusion.likelihood import SCHEMES
 from herdstream.offline.jsmm.captures.histories import read_histories
 from herdstream.offline.jsmm.captures.landscape import read_landscape
@@ -33,7 +33,7 @@ def likelihoods(folder):
         theirs = pd.Series(case["authors"], golden["species"], float)[names].to_numpy()
         ours = models["paper"].log_likelihood(np.tile(case["theta"], (len(names), 1)), legs)
         row(
-            case["theta"],
+            ", ".join(cell(float(each)) for each in case["theta"]),
             f"{np.nanmax(abs(ours - theirs)):.0e}",
             np.isinf(ours).sum(),
             np.isnan(theirs).sum(),

@@ -1,11 +1,13 @@
 """The other commands."""
 
+import os
 import shutil
 from functools import partial
 
 import herdstream
-from benchmarks.farms import reading_alone, train_classifier
-from benchmarks.harness import command, python, row, sized, table, wall_s
+from benchmarks.farms import reading_alone, train_classifier, upload
+from benchmarks.harness import cell, command, peak_mb, python, row, sized, table, wall_s
+from support.mock_http import Reply, mock_server
 from support.service import TOKEN, running
 
 COPY_FOLDER = "import shutil, sys; shutil.copytree(*sys.argv[1:])"
@@ -14,7 +16,7 @@ import sys
 from pyarrow import csv, parquet
 kind, out, *paths = sys.argv[1:]
 for path in paths:
-    (csv.write_csv if kind == "csv" else parquet.write_table)(parquet.read_table(path), out)
+    (csv.write_csv if kind == "csv" else parquet.write_table)(parquet.ParquetFile(path).read(), out)
 """
 
 
@@ -70,14 +72,10 @@ def time_commands(root, folder, hours, sends_from_python):
         "pyarrow rewrites the files",
         python("-c", REWRITE, "parquet", folder / "out", *files),
     )
-    inspect = partial(herdstream.inspect, files[0])
-    show(
-        "`inspect` on the fixes",
-        ("inspect", files[0]),
-        inspect,
-        "pyarrow reads them",
-        reading_alone(files[0]),
-    )
+    reading = "pyarrow reads them", reading_alone(fixes := files[0])
+    show("`inspect` on the fixes", ("inspect", fixes), partial(herdstream.inspect, fixes), *reading)
+    select = partial(herdstream.select_fixes, fixes, every="10s")
+    show("`select --every 10s`", ("select", fixes, "--every", "10s"), select, *reading)
     processing = "`process`", command("process", *files, "--data", data := trained("data"))
     time_exports(folder, data, show)
     time_upkeep(folder, data, show)
@@ -86,6 +84,9 @@ def time_commands(root, folder, hours, sends_from_python):
     with running(trained("first")) as first, running(trained("second")) as second:
         call = partial(second.send, files) if sends_from_python else None
         show("`send`, until results are stored", ("send", *files, "--to", first.url), call, *processing)
+    with running(trained("third")) as service:
+        spent = f"{cell(wall_s(upload, service, files))} s, {peak_mb(service.process.pid):,.0f} MB"
+        row(f"{hours:g}", "`POST /v1/files`, until results are stored", spent, None, *processing)
 
 
 def on_files(folder):
@@ -95,8 +96,8 @@ def on_files(folder):
     """
     train_classifier(folder, folder / "trained")
     table("Hours", "Job", "Command", "Function, s", "Baseline", "Its cost")
-    for hours in sized((0.1, 1, 10), smoke=(0.05,)):
-        time_commands(folder, folder / "run", hours, sends_from_python=hours < 10)
+    for hours in sized((0.1, 0.75, 7.5), smoke=(0.05,)):
+        time_commands(folder, folder / "run", hours, sends_from_python=hours < 1)
         shutil.rmtree(folder / "run")
 
 
@@ -132,4 +133,19 @@ def models_and_tokens(folder):
         row(f"`{' '.join(arguments[:2])}`", cost, wall_s(call))
 
 
-PARTS = (on_files, models_and_tokens)
+def notify_and_refit(folder):
+    """A test message to a local webhook, and a scheduled fit of clusters to a day of 20 simulated animals."""
+    files = herdstream.simulate(folder / "farm", hours=24, fix_interval_s=600, acceleration_hz=0)
+    herdstream.process(files, first := folder / "first")
+    second, site = shutil.copytree(first, folder / "second"), folder / "site.toml"
+    os.environ["HOOK_SECRET"] = "whsec_" + "A" * 44
+    with mock_server(lambda _: Reply()) as url:
+        hook = f'{{ kind = "webhook", url = "{url}", secret_env = "HOOK_SECRET" }}'
+        site.write_text(f'notify.to.hook = {hook}\nrefit.clusters.every = "7d"')
+        table("Job", "Command", "Function, s")
+        row("`notify`", command("notify", "--site", site), wall_s(herdstream.notify, site))
+    cost = command("refit", "--once", "--site", site, "--data", first)
+    row("`refit --once`", cost, wall_s(herdstream.refit, second, site=site, once=True))
+
+
+PARTS = (on_files, models_and_tokens, notify_and_refit)

@@ -19,6 +19,7 @@ from paho.mqtt.client import CallbackAPIVersion, Client
 from prometheus_client.parser import text_string_to_metric_families
 
 import herdstream
+from benchmarks.farms import upload
 from benchmarks.harness import cell, note, peak_mb, row, sized, table, wall_s
 from herdstream.offline.simulator import Scenario, simulate_chunks
 from herdstream.records import arrays, messages
@@ -270,13 +271,6 @@ def backlog(folder):
         folder / "away", animals=1, hours=hours, start=now - timedelta(hours=hours + 0.1)
     )
 
-    def upload(service):
-        for path in files:
-            service.client.post(
-                "/v1/files", params={"name": path.name}, content=path.read_bytes()
-            ).raise_for_status()
-        service.flush()
-
     with running(folder / "data") as service, ThreadPoolExecutor(2) as threads:
         stop = threading.Event()
         feeding = threads.submit(feed_live, service, datetime.now(UTC).replace(microsecond=0), stop)
@@ -285,7 +279,7 @@ def backlog(folder):
             until_s = time.monotonic() + sized(15, smoke=1)
             table("The service has", "Median lag, s", "Worst")
             row("The live collars alone", *lags_s(service, lambda: time.monotonic() > until_s))
-            uploading = threads.submit(wall_s, upload, service)
+            uploading = threads.submit(wall_s, upload, service, files)
             row("The backlog too", *lags_s(service, uploading.done))
             note(f"The backlog's results took {cell(uploading.result())} s.")
         finally:

@@ -71,23 +71,28 @@ def beside_a_script(folder):
                 windows, way, cores, ours, f"{ours.cores:.1f}", theirs, f"{theirs.cores:.1f}", f"{ratio:.2f}×"
             )
     for (way, cores), ratio in ratios.items():
-        work = f"`process` against the script: {windows:,} windows, {way.lower()}, {cores} core{'s' * (cores > 1)}"
-        target(work.replace("python", "Python"), "2×, then 3×", f"{ratio:.2f}×", ratio >= 2)
+        work = f"{way}, `process` against the script: {windows:,} windows on {cores} core{'s' * (cores > 1)}"
+        target(work, "2×, then 3×", f"{ratio:.2f}×", ratio >= 2)
 
 
 def herd_sizes(folder):
     """The same number of simulated collars in smaller and larger herds, for 12 minutes at 32 Hz and 1 Hz.
-    These are whole `process` commands with a trained classifier.
+    These are whole `process` commands with a trained classifier. The cost a collar leaves out that of a run
+    on two collars, which is nearly all starting up.
     """
     train_classifier(folder, folder / "trained")
-    collars, sizes, hours = sized((2000, (8, 50, 2000), 0.2), smoke=(100, (50, 100), 0.02))
+    collars, sizes, hours = sized((2000, (8, 50, 2000), 0.2), smoke=(100, (50, 100), 0.1))
+
+    def costs(animals, herds):
+        files = herdstream.simulate(folder / "farm", animals=animals, herds=herds, hours=hours)
+        return [command("process", *given, "--data", fresh_data(folder)) for given in (files, files[:1])]
+
+    starting_s, each_us = np.array([cost.cpu_s for cost in costs(2, 1)]), {}
     table("Collars", "In herds of", "Both sensors", "CPU µs a collar-second", "Fixes alone", "CPU µs")
-    each_us = {}
     for size in sizes:
-        files = herdstream.simulate(folder / "farm", animals=collars, herds=collars // size, hours=hours)
-        costs = [command("process", *given, "--data", fresh_data(folder)) for given in (files, files[:1])]
-        each_us[size] = [cost.cpu_s / (collars * hours * 3600) * 1e6 for cost in costs]
-        row(collars, size, costs[0], each_us[size][0], costs[1], each_us[size][1])
+        both, fixes = costs(collars, collars // size)
+        each_us[size] = (np.r_[both.cpu_s, fixes.cpu_s] - starting_s) / (collars * hours * 3600) * 1e6
+        row(collars, size, both, each_us[size][0], fixes, each_us[size][1])
     both, fixes = np.divide(each_us[size], each_us[50])
     target(
         f"Cost a collar in `process`, from herds of 50 to herds of {size:,}",

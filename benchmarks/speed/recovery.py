@@ -38,8 +38,8 @@ from herdstream.streams.service import RESTART_DELAY_S
 from support.processes import Broker, Cluster
 from support.service import eventually, run
 
-HERD_SIZE, FRAME_S = sized(100, smoke=4), 3
-COLLARS = sized(10_000, smoke=48)
+HERD_SIZE, FRAME_S = sized(100, smoke=3), 3
+COLLARS = sized(10_000, smoke=240)
 LONGEST_RUN_S, WARM_ACCELERATION_S, WARM_CHUNK_S = 400, 300, 300
 CAUGHT_UP_S = 2
 

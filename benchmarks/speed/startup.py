@@ -60,7 +60,7 @@ def first_run(folder):
     with subprocess.Popen(demo, env=os.environ | cache, stdout=subprocess.PIPE, text=True) as running:
         for line in filter(str.strip, running.stdout):
             row(time.perf_counter() - started_s, line.split("http")[0].strip() or "Its link")
-            if "outside" in line:
+            if line.startswith("Incident"):
                 running.terminate()
 
 

@@ -16,6 +16,7 @@ import numpy as np
 import psutil
 from kafka import KafkaProducer
 
+import herdstream
 from benchmarks import ROOT
 from benchmarks.farms import train_classifier
 from benchmarks.feeds import FRAME_S, Frames, collar_messages
@@ -28,7 +29,7 @@ from herdstream.records.storage.store import Store
 from herdstream.streams.intake.ingest import TICK_INTERVAL_S
 from herdstream.streams.log.interface import now_us
 from herdstream.streams.log.kafka_log import KafkaLog
-from herdstream.streams.log.kafka_topics import PARTITIONS, ensure_topics
+from herdstream.streams.log.kafka_topics import PARTITIONS
 from herdstream.streams.log.status import LATENCY_EDGES_S
 from support.kafka_broker import kafka_broker
 from support.service import COMMAND, eventually, running
@@ -232,18 +233,19 @@ def fill(broker, topic, collars, seconds):
         producer.commit_transaction()
 
 
-def serve_topic(folder, broker, topic, collars, seconds):
-    """The wall and processor seconds that `serve` and its worker take, until every result is stored."""
+def serve_topic(folder, broker, collars, seconds):
+    """The topic, and the wall and processor seconds that `serve` and its worker take, until every result is stored."""
     windows = collars * seconds // FRAME_S
-    with on(TIMED_CORE), running(folder / "data", broker, prefix="herdstream") as service, on(*OTHER_CORES):
+    with on(TIMED_CORE), running(folder / "data", broker) as service, on(*OTHER_CORES):
+        topic = f"{service.prefix}.observations"
         fill(broker, topic, collars, seconds)
         process = psutil.Process(service.process.pid)
         started_s, started_cpu_s = time.monotonic(), cpu_s(process)
         eventually(lambda: counted(service) == windows * (96 + FRAME_S), timeout_s=900)
         service.flush()
         used_s = time.monotonic() - started_s, cpu_s(process) - started_cpu_s
-    assert stored_rows(folder / "data", "results/activity") == windows
-    return used_s
+    assert len(herdstream.export("activity", folder / "data")) == windows
+    return topic, used_s
 
 
 def beside_quix(folder):
@@ -257,8 +259,8 @@ def beside_quix(folder):
     table("Program", "Windows", "Wall time, µs a window", "CPU, µs a window", "Times ours")
     ratios = {}
     with on(*OTHER_CORES), kafka_broker(folder, "transaction.state.log.min.isr=1") as broker:
-        topic = ensure_topics(broker).observations
-        ours_us = np.array(serve_topic(folder, broker, topic, collars, seconds)) / windows * 1e6
+        topic, used_s = serve_topic(folder, broker, collars, seconds)
+        ours_us = np.array(used_s) / windows * 1e6
         row("herdstream", windows, *ours_us, None)
         for way, (title, share) in QUIX_WAYS.items():
             command = [peer, ROOT / "benchmarks" / "quix_svm.py", way, broker, topic, folder / "svm"]

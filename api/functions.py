@@ -95,7 +95,9 @@ def inspect(
     """What a file or data frame holds, what was assumed, and what would be flagged."""
     from herdstream.offline.inspection import inspect_source
 
-    return inspect_source(sources_of(table)[0], read_options(reading), on_progress)
+    if len(sources := sources_of(table)) != 1:
+        raise InputError(f"inspect takes one table, not {len(sources)}")
+    return inspect_source(sources[0], read_options(reading), on_progress)
 
 
 def send(

@@ -9,7 +9,7 @@ import sys
 def tune_interpreter() -> None:
     # The matrices are small, so more BLAS threads only spin. Scale comes from more workers.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # The libraries make half a million objects that never die. By default the collector goes through them
+    # The libraries make over 100,000 objects that never die. By default the collector goes through them
     # again and again as they load, and once more at the exit.
     gc.set_threshold(5_000, 10, 20)
     atexit.register(gc.freeze)

@@ -1,5 +1,6 @@
 """Plays an archive into a running service or a broker, merged by time and with its own clock."""
 
+import contextlib
 import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Protocol
@@ -55,7 +56,11 @@ class HttpTarget:
             except (httpx.HTTPError, httpx.InvalidURL) as error:
                 raise HerdstreamError(f"cannot reach {self._url}: {error}") from None
             if response.is_success:
-                return response.json()
+                with contextlib.suppress(ValueError):
+                    return response.json()
+                raise HerdstreamError(
+                    f"{self._url} is no herdstream service: it answered {response.text[:100]!r}"
+                )
             if response.status_code not in (429, 503) or not retries_left:
                 break
             time.sleep(5)

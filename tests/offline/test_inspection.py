@@ -19,3 +19,8 @@ def test_inspect_flags_what_process_flags(interval_s, tmp_path, monkeypatch):
     flagged = herdstream.inspect(frame)["flagged"]
     assert flagged == dict(zip(counts["name"], counts["rows"], strict=True))
     assert len(flagged) >= 3
+
+
+def test_several_tables_are_refused_and_not_passed_over():
+    with pytest.raises(herdstream.InputError, match="one table, not 2"):
+        herdstream.inspect([wandering(1, np.arange(5))] * 2)

@@ -11,6 +11,9 @@ from pathlib import Path
 
 from benchmarks import ROOT, harness
 
+# Commands are timed as users run them: on every core, and from cached bytecode.
+UNUSUAL = ("_NUM_THREADS", "PYTHONDONTWRITEBYTECODE")
+
 
 class Tee:
     def __init__(self, *files):
@@ -54,7 +57,7 @@ def run(name, options, environment):
 
 def run_all(names, options, targets):
     """Returns the names of those that failed."""
-    environment = os.environ | {
+    environment = {name: value for name, value in os.environ.items() if not name.endswith(UNUSUAL)} | {
         "PYTHONUNBUFFERED": "1",
         harness.TARGETS_VARIABLE: str(targets),
         harness.SMOKE_VARIABLE: "1" if options.smoke else "",

@@ -4,7 +4,6 @@ Faust's own acknowledgements are off: it commits an event whose agent raised, an
 """
 
 import asyncio
-import contextlib
 import logging
 import os
 import signal
@@ -46,6 +45,8 @@ REPORT_INTERVAL_S = 0.5
 SESSION_TIMEOUT_S, USUAL_SESSION_TIMEOUT_S = 6, 45
 # A new leader may say for a moment that the log ends before what the old one served.
 SHORT_LOG_S = 3.0
+# To leave the group, once everything is stored.
+LEAVING_S = 10.0
 
 
 class Worker:
@@ -247,12 +248,23 @@ class Worker:
         for task in running:
             task.cancel()
         await self._hand_over()
-        with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self._app.stop(), 10)
         raised = [error for task in done if (error := task.exception())]
-        if failure := self._failure or next(iter(raised), self._app.crash_reason):
+        failure = self._failure or next(iter(raised), self._app.crash_reason)
+        giving_up = threading.Timer(LEAVING_S, _end_process, [failure])
+        giving_up.start()
+        try:
+            await self._app.stop()
+        finally:
+            giving_up.cancel()
+        if failure:
             cause = failure if isinstance(failure, HerdstreamError) else repr(failure)
             raise HerdstreamError(f"the worker has stopped: {cause}") from failure
+
+
+def _end_process(failure: BaseException | None) -> None:
+    """With the broker away Faust cannot be stopped, and its thread would keep the process for ever."""
+    log.warning("The worker ends without the broker's answer%s.", f", after {failure!r}" if failure else "")
+    os._exit(bool(failure))
 
 
 def _stop_after_stdin() -> None:

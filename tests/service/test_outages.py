@@ -98,10 +98,12 @@ def test_a_worker_whose_disk_was_full_takes_its_partitions_up_again(small_disk, 
 
 def test_with_the_broker_away_the_service_refuses_and_then_recovers(tmp_path):
     require_kafka()
-    with cluster(tmp_path, 1) as running, closing(Load(running, 1000, seed=4)) as load:
+    with cluster(tmp_path, 2) as running, closing(Load(running, 1000, seed=4)) as load:
         wait_for_more(running, load)
         running.broker.kill()
         running.wait_until(lambda: load.replies[503])
+        # One worker is stopped meanwhile, which must not hang, and the other waits the outage out.
+        running.workers.pop().stop()
         assert_refuses_in_flat_memory(running)
         running.broker.start()
         assert_recovers(running, load)

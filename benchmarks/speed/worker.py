@@ -234,7 +234,7 @@ def fill(broker, topic, collars, seconds):
 
 
 def serve_topic(folder, broker, collars, seconds):
-    """The topic, and the wall and processor seconds that `serve` and its worker take, until every result is stored."""
+    """The topic, and the wall and processor seconds of `serve` and its worker until every result is stored."""
     windows = collars * seconds // FRAME_S
     with on(TIMED_CORE), running(folder / "data", broker) as service, on(*OTHER_CORES):
         topic = f"{service.prefix}.observations"

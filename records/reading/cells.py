@@ -158,8 +158,11 @@ def parse_labels(column: str, cells: pa.Array, faults: Faults) -> pa.DictionaryA
 
 
 def refuse_shortened_ids(column: str, ids: pa.DictionaryArray, faults: Faults) -> None:
-    """A spreadsheet saves 861235041234567 as 8.61235E+14, which makes one animal of many."""
-    shortened = pc.match_substring_regex(ids.dictionary, r"^\d([.,]\d+)?[eE]\+\d\d$")
+    """A spreadsheet saves 861235041234567 as 8.61235E+14, which makes one animal of many.
+
+    R writes 100000 as 1e+05, and loses nothing by it.
+    """
+    shortened = pc.match_substring_regex(ids.dictionary, r"^\d([.,]\d+)?(E\+\d|e\+[1-9])\d$")
     if shortened.true_count:
         problem = (
             "is an id that a spreadsheet has shortened; use the original file, or keep the column as text"

@@ -27,11 +27,16 @@ def test_vague_names_count_only_where_no_other_column_serves(header, row, animal
     assert [name for kept in tables.get("readings", {}).get("other", ()) for name, _ in kept] == others
 
 
-@pytest.mark.parametrize("shortened", ["8,61235E+14", "8.61235E+14", "9E+14"])
+@pytest.mark.parametrize("shortened", ["8,61235E+14", "8.61235E+14", "9E+14", "8.61235e+14"])
 def test_ids_that_a_spreadsheet_has_shortened_are_refused(shortened, tmp_path):
     path = save(tmp_path, f"Collar ID;time;lon;lat\n1E14;{T};1;2\n{shortened};{T};1;2\n")
     with pytest.raises(InputError, match=r"line 3, column Collar ID: .* spreadsheet has shortened"):
         read(path)
+
+
+def test_a_round_id_as_r_writes_it_is_not_refused(tmp_path):
+    tables, _ = read(save(tmp_path, f"animal_id,time,lon,lat\n1e+05,{T},1,2\n100001,{T},1,2\n"))
+    assert tables["fixes"]["animal_id"] == ["1e+05", "100001"]
 
 
 @pytest.mark.parametrize(

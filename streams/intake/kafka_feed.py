@@ -49,6 +49,9 @@ class KafkaFeed(Feed):
 
     def _read(self, consumer: KafkaConsumer, topic: str) -> None:
         partitions = [TopicPartition(topic, number) for number in consumer.partitions_for_topic(topic)]
+        if not partitions:
+            # Polling nothing would look like a quiet topic until the renewal.
+            raise Unavailable(f"cannot read {topic}: the broker lists no partitions of it")
         consumer.assign(partitions)
         until_s = time.monotonic() + RENEWAL_S
         while not self.closing.is_set():

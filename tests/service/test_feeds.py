@@ -9,6 +9,7 @@ import subprocess
 import threading
 import uuid
 from contextlib import contextmanager, suppress
+from unittest.mock import Mock
 
 import pytest
 from kafka import KafkaProducer
@@ -18,10 +19,11 @@ from herdstream.records.reading.options import ReadOptions
 from herdstream.records.site.devices import Mqtt
 from herdstream.records.site.settings import Site
 from herdstream.records.storage.store import Store
+from herdstream.streams.intake import kafka_feed
 from herdstream.streams.intake.feed_thread import BATCH_MESSAGES, take_messages
 from herdstream.streams.intake.feeds import running_feeds
 from herdstream.streams.log.interface import Unavailable
-from herdstream.streams.log.kafka_topics import ensure_topics
+from herdstream.streams.log.kafka_topics import Topics, ensure_topics
 from support.mosquitto import mosquitto, require_mosquitto
 from support.service import eventually
 
@@ -271,3 +273,12 @@ def test_kafka_offsets_are_committed_only_for_what_is_stored(broker, ingest, tmp
         other.wait_for("last")
     assert other.animals == ingest.animals
     producer.close()
+
+
+def test_a_kafka_topic_with_no_known_partitions_is_a_failure_and_not_a_quiet_topic(ingest, monkeypatch):
+    consumer = Mock(**{"partitions_for_topic.return_value": set(), "poll.side_effect": AssertionError})
+    monkeypatch.setattr(kafka_feed, "ensure_topics", lambda broker: Topics(broker, "new"))
+    monkeypatch.setattr(kafka_feed, "KafkaConsumer", lambda **_: consumer)
+    with pytest.raises(Unavailable, match=r"new\.observations: the broker lists no partitions"):
+        kafka_feed.KafkaFeed(ingest, "127.0.0.1:9092").follow()
+    consumer.close.assert_called_once()

@@ -36,7 +36,7 @@ def select_fixes(
     from herdstream.offline.steps import resampling
     from herdstream.offline.steps.settings import StepSettings
 
-    if animals is not None and not len(animals):
-        raise InputError("no animals are chosen; leave `animals` out to have them all")
     settings = StepSettings.of(locals())
+    if animals is not None and not settings.animals:
+        raise InputError("no animals are chosen; leave `animals` out to have them all")
     return resampling.select_fixes(sources_of(tables), data, settings, read_options(reading), on_progress)

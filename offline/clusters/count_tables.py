@@ -128,7 +128,8 @@ def _wide(name: str, first: pa.Table, blocks: Iterator[pa.Table], layout: Layout
 def _long(name: str, first: pa.Table, blocks: Iterator[pa.Table], layout: Layout, notes: list[str]) -> _Rows:
     assert layout.site is not None
     table = pa.concat_tables([first, *blocks])
-    if plain(table[layout.ids[0]][-1].as_py() or "") in TOTAL_NAMES and not table[layout.site][-1].is_valid:
+    is_total = plain(table[layout.ids[0]][-1].as_py() or "") in TOTAL_NAMES
+    if is_total and len(table) > 1 and not table[layout.site][-1].is_valid:
         table = table.slice(0, len(table) - 1)
     ids = _labels(name, table, layout.ids)
     numbers = _counts(name, table, layout.count_, ids, notes) if layout.count_ else np.ones(len(ids))

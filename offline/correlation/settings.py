@@ -11,6 +11,7 @@ from herdstream.records.site.sources import duration_s
 
 METHODS = ("optimal", "greedy")
 MAX_WIDTH = 10**9
+HALF_HOUR_S = 1800
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,4 +52,6 @@ class Settings(Choice):
 
 
 def in_words(span_s: float) -> str:
-    return duration_text(span_s * SECOND_US)
+    """A measured interval is seconds off its schedule, so a day would read as 1440 min."""
+    round_s = round(span_s / HALF_HOUR_S) * HALF_HOUR_S
+    return duration_text((round_s if math.isclose(round_s, span_s, rel_tol=0.01) else span_s) * SECOND_US)

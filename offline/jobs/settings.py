@@ -1,7 +1,7 @@
 """A fit's options: from a Python function's keywords or from the site file, and checked alike."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import MISSING, dataclass, fields
 from datetime import date
 from os import PathLike
@@ -121,7 +121,8 @@ def _allowed(hint: Any) -> tuple[Any, ...]:
 def _tidied(hint: Any, value: Any) -> Any:
     allowed = _allowed(hint)
     if tuple[str, ...] in allowed:
-        return tuple(dict.fromkeys(map(str, [value] if isinstance(value, str | date) else value)))
+        is_one = isinstance(value, str) or not isinstance(value, Iterable)
+        return tuple(dict.fromkeys(map(str, [value] if is_one else value)))
     if Path in allowed and isinstance(value, str | PathLike):
         return Path(value)
     if dict[str, str] in allowed:

@@ -43,3 +43,9 @@ def test_a_trait_that_is_mistyped_says_so(tmp_path):
     notes = " ".join(fit["notes"])
     assert "kg has too many classes to test (animal Zoë: 'about 9' is not a number" in notes
     assert "'F' and 'f' are taken for two classes of sex" in notes
+
+
+def test_a_total_with_no_rows_above_it_is_refused(tmp_path):
+    (path := tmp_path / "counts.csv").write_text("animal_id,site,count\nTotal,,0\n")
+    with pytest.raises(herdstream.InputError, match="site"):
+        herdstream.fit_clusters(path, tmp_path / "data", **QUICK)

@@ -108,3 +108,15 @@ def test_the_commands_take_the_same_choices(tmp_path):
     groups = json.loads(printed("fit", "clusters", "--sweeps", "20", "--chains", "1", "--json"))
     assert set(groups["membership"]) == {"a", "c"} and groups["last_time"].startswith("2024-12")
     assert groups["settings"]["season"] == "Nov-Jan"
+
+
+def test_one_animal_may_be_given_by_its_number():
+    fixes = pd.concat(TWO_YEARS.assign(animal_id=number) for number in (7, 17))
+    assert set(herdstream.select_fixes(fixes, animals=17)["animal_id"]) == {"17"}
+
+
+def test_a_daily_fix_that_is_seconds_late_is_called_daily(tmp_path):
+    rng, days = np.random.default_rng(0), pd.date_range("2024-01-01", periods=40, freq="86407s")
+    fixes = pd.concat(track(days, name).assign(y=rng.normal(0, 90, 40)) for name in "ab")
+    page = herdstream.correlate(fixes).save(tmp_path)
+    assert "a fix about every 1 d," in page.read_text(encoding="utf-8")

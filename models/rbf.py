@@ -18,11 +18,17 @@ _CACHED_ROWS = 128
 _ROUNDING_SHARE = 2e-5
 
 
-def similarities(points: NDArray[Any], landmarks: NDArray[Any], norms: Any = None) -> NDArray[Any]:
-    """The kernel between each point and each landmark. `norms` are the landmarks' squared lengths, if known."""
-    exponent = (2 * points) @ landmarks.T
-    exponent -= _squared_lengths(landmarks) if norms is None else norms
-    exponent -= _squared_lengths(points)[:, None]
+def prepared(landmarks: NDArray[Any]) -> NDArray[Any]:
+    """Landmarks as `similarities` takes them: a column each, laid out so that one product gives −distance²."""
+    ones = np.ones(len(landmarks), landmarks.dtype)
+    return np.ascontiguousarray(np.vstack([2 * landmarks.T, -_squared_lengths(landmarks), -ones]))
+
+
+def similarities(points: NDArray[Any], landmarks: NDArray[Any]) -> NDArray[Any]:
+    """The kernel between each point and each of some `prepared` landmarks."""
+    extended = np.empty((len(points), len(landmarks)), np.result_type(points, landmarks))
+    extended[:, :-2], extended[:, -2], extended[:, -1] = points, 1, _squared_lengths(points)
+    exponent = extended @ landmarks
     np.maximum(exponent, _LEAST_EXPONENT, out=exponent)
     similarity: NDArray[Any] = np.exp(exponent, out=exponent)
     return similarity
@@ -40,12 +46,12 @@ class KernelLogistic:
     intercepts: Floats32  # [class]
 
     @cached_property
-    def _norms(self) -> Floats32:
-        return _squared_lengths(self.landmarks)
+    def _prepared(self) -> Floats32:
+        return prepared(self.landmarks)
 
     def log_odds(self, points: Floats32) -> Floats32:
         """[point, class], up to a constant for each point."""
-        near: Floats32 = similarities(points, self.landmarks, self._norms)
+        near: Floats32 = similarities(points, self._prepared)
         return near @ self.weights + self.intercepts
 
     def to_arrays(self) -> dict[str, NDArray[Any]]:
@@ -87,21 +93,21 @@ class Svm:
 
     @cached_property
     def _quick(self) -> tuple[Floats32, Floats32, Floats]:
-        """The vectors' squared lengths, float32 coefficients, and how far each pair's rounding may reach."""
+        """The prepared vectors, float32 coefficients, and how far each pair's rounding may reach."""
         doubt = _ROUNDING_SHARE * np.linalg.norm(self.coefficients, axis=0)
-        return _squared_lengths(self.vectors), self.coefficients.astype(np.float32), doubt
+        return prepared(self.vectors), self.coefficients.astype(np.float32), doubt
 
     def decisions(self, points: Floats32) -> Floats:
         """[point, pair]. Close calls are worked out again in float64, so that their sign is libsvm's."""
-        norms, coefficients, doubt = self._quick
+        vectors, coefficients, doubt = self._quick
         found = np.empty((len(points), len(self.intercepts)))
         for first in range(0, len(points), _CACHED_ROWS):
             rows = slice(first, first + _CACHED_ROWS)
-            found[rows] = similarities(points[rows], self.vectors, norms) @ coefficients + self.intercepts
+            found[rows] = similarities(points[rows], vectors) @ coefficients + self.intercepts
         close = np.flatnonzero((np.abs(found) < doubt).any(axis=1))
         for first in range(0, len(close), _CACHED_ROWS):
             again = close[first : first + _CACHED_ROWS]
-            exact = similarities(points[again].astype(float), self.vectors.astype(float))
+            exact = similarities(points[again].astype(float), prepared(self.vectors.astype(float)))
             found[again] = exact @ self.coefficients + self.intercepts
         return found
 

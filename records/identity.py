@@ -4,7 +4,7 @@ import json
 from bisect import bisect_right
 from collections.abc import Iterator
 from functools import partial
-from itertools import compress, pairwise
+from itertools import compress, islice, pairwise, repeat
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -62,18 +62,25 @@ class Timeline(NamedTuple):
             yield start_us, end_us, wearer
 
 
+# By column of ids, its dictionary and the codes of some combinations. -1 stands for null.
+_Ids = dict[str, tuple[pa.Array, Ints]]
+
+
 class Roll(NamedTuple):
     """Who wore some collars. A collar that changes wearer is there once for each."""
 
     collars: list[Collar]
     wearers: list[Wearer]
     # It also holds for any other rows that have these ids and lie in this span.
-    ids: pa.Table
+    ids: _Ids
     start_us: int
     end_us: int
 
-    def holds_for(self, ids: pa.Table, table: pa.Table) -> bool:
-        if not self.ids.equals(ids):
+    def holds_for(self, ids: _Ids, table: pa.Table) -> bool:
+        if ids.keys() != self.ids.keys() or not all(
+            names.equals(ids[column][0]) and codes.tobytes() == ids[column][1].tobytes()
+            for column, (names, codes) in self.ids.items()
+        ):
             return False
         if (self.start_us, self.end_us) == (OPEN_START_US, OPEN_END_US):
             return True
@@ -81,31 +88,37 @@ class Roll(NamedTuple):
         return bool(self.start_us <= time_us.min() and time_us.max() < self.end_us)
 
 
-def _distinct_ids(table: pa.Table) -> tuple[pa.Table, Ints]:
+def _distinct_ids(table: pa.Table) -> tuple[_Ids, Ints]:
     """The combinations of ids that a table's rows came with, and each row's place among them."""
-    names = table.column_names
-    columns = {name: arrays.single(table[name]) for name in Collar._fields if name in names}
-    of_row = columns["animal_id"].indices.to_numpy().astype(np.int64)
-    count = len(columns["animal_id"].dictionary)
-    for name, column in columns.items():
-        if name != "animal_id" and (len(column.dictionary) > 1 or column.null_count):
-            codes = column.indices.fill_null(len(column.dictionary)).to_numpy().astype(np.int64)
-            combined = pa.array(codes * count + of_row).dictionary_encode()
+    present = table.column_names
+    columns = {}
+    for name in Collar._fields:
+        if name in present:
+            column = arrays.single(table[name])
+            codes = column.indices.fill_null(-1) if column.null_count else column.indices
+            columns[name] = column.dictionary, codes.to_numpy(), column.null_count
+    of_row, count = columns["animal_id"][1].astype(np.int64), len(columns["animal_id"][0])
+    for name, (names, codes, nulls) in columns.items():
+        if name != "animal_id" and (len(names) > 1 or nulls):
+            combined = pa.array(codes.astype(np.int64) * count + of_row).dictionary_encode()
             of_row, count = combined.indices.to_numpy().astype(np.int64), len(combined.dictionary)
     example = np.full(count, -1)
     example[of_row] = np.arange(len(of_row))
     if example.min(initial=0) < 0:
         of_row, example = (np.cumsum(example >= 0) - 1)[of_row], example[example >= 0]
-    return pa.Table.from_arrays(list(columns.values()), list(columns)).take(example), of_row
+    return {name: (names, codes[example]) for name, (names, codes, _) in columns.items()}, of_row
 
 
-def _as_collars(ids: pa.Table) -> list[Collar]:
-    columns = [
-        arrays.as_list(ids[name]) if name in ids.column_names else [None] * len(ids)
-        for name in Collar._fields
-    ]
+def _as_collars(ids: _Ids) -> list[Collar]:
+    texts = {
+        column: np.append(names.to_numpy(zero_copy_only=False), None)[codes].tolist()
+        for column, (names, codes) in ids.items()
+    }
+    columns = (texts.get(column) or repeat(None) for column in Collar._fields)
     # As `Collar._make`, with no call of Python for each.
-    return list(map(partial(tuple.__new__, Collar), zip(*columns, strict=True)))
+    return list(
+        map(partial(tuple.__new__, Collar), islice(zip(*columns, strict=False), len(texts["animal_id"])))
+    )
 
 
 def distinct_collars(table: pa.Table) -> tuple[list[Collar], Ints]:

@@ -1,5 +1,6 @@
 """What makes a pass over many rows quick, whatever is done with them."""
 
+import gc
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
@@ -32,6 +33,16 @@ def read_ahead(items: Iterable[Item]) -> Iterator[Item]:
         while box := coming.result():
             coming = thread.submit(next, boxed, None)
             yield box.pop()
+
+
+def settle_in() -> None:
+    """For a process of our own that has loaded what it needs, and will now run engines for good."""
+    from threadpoolctl import threadpool_limits
+
+    # A herd's matrices are too small to share out, and idle BLAS threads spin.
+    threadpool_limits(1, "blas")
+    keep_freed_memory()
+    gc.freeze()
 
 
 def keep_freed_memory() -> None:

@@ -9,7 +9,7 @@ import os
 import subprocess
 import sys
 import time
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from importlib.metadata import version
 
 import numpy as np
@@ -108,7 +108,8 @@ class Rig:
                 next(line for line in worker.stderr if "Working on partitions" in line)
                 yield worker
             finally:
-                worker.kill()
+                with suppress(psutil.NoSuchProcess):
+                    worker.kill()
 
     def wait_for(self, ends, worker):
         statuses = self.log.statuses

@@ -28,7 +28,7 @@ from herdstream.models.activity.stages import Cascade, Learner, Stage, VotingFor
 from herdstream.models.activity_features import LONGEST_SPAN
 from herdstream.models.forest import Forest
 from herdstream.models.kernel import Floats, Floats32, Ints
-from herdstream.models.rbf import KernelLogistic, Svm, similarities
+from herdstream.models.rbf import KernelLogistic, Svm, prepared, similarities
 
 _EXAMPLES = 8_000
 _LANDMARKS = 512
@@ -187,10 +187,12 @@ class _Fitter:
     ) -> KernelLogistic:
         """By the Nyström method."""
         # scikit-learn's Nystroem keeps eigenvalues down to 1e-12, whose weights float32 could not add up.
-        eigenvalues, eigenvectors = np.linalg.eigh(similarities(landmarks, landmarks).astype(np.float64))
+        eigenvalues, eigenvectors = np.linalg.eigh(
+            similarities(landmarks, prepared(landmarks)).astype(np.float64)
+        )
         basis = (eigenvectors / np.sqrt(np.maximum(eigenvalues, 1e-4))).astype(np.float32)
         regression = LogisticRegression(C=cost, max_iter=_MAX_ITERATIONS, tol=3e-4)
-        regression.fit(similarities(points, landmarks) @ basis, targets)
+        regression.fit(similarities(points, prepared(landmarks)) @ basis, targets)
         slopes, intercepts = regression.coef_, regression.intercept_
         if len(slopes) == 1:  # Two classes come as the log odds of the second.
             slopes, intercepts = np.vstack([0 * slopes, slopes]), np.append(0, intercepts)

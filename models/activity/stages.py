@@ -11,7 +11,7 @@ from herdstream.models.activity import inputs as columns
 from herdstream.models.activity.calibration import UNCHANGED, calibrated
 from herdstream.models.forest import Forest
 from herdstream.models.kernel import Floats, Floats32, Ints
-from herdstream.models.rbf import KernelLogistic, Svm, similarities
+from herdstream.models.rbf import KernelLogistic, Svm, prepared, similarities
 from herdstream.models.stored_arrays import Arrays, prefixed, take, under
 
 # No tree's vote makes a class unlikely, not impossible.
@@ -56,12 +56,16 @@ class Stage:
     tilts: Floats32  # [tilt, 3], unit vectors
     tilt_weights: Floats32  # [tilt, class]
 
+    @cached_property
+    def _prepared_tilts(self) -> Floats32:
+        return prepared(self.tilts * self.tilt_scale)
+
     def points(self, values: Floats32) -> Floats32:
         return (values - self.centre) @ self.projection
 
     def choose(self, values: Floats32, directions: Floats32) -> tuple[Ints, Floats32]:
         """The likeliest class of each row, and its probability."""
-        near = similarities(directions * self.tilt_scale, self.tilts * self.tilt_scale)
+        near = similarities(directions * self.tilt_scale, self._prepared_tilts)
         odds = self.learner.log_odds(self.points(values)) + np.log1p(near @ self.tilt_weights)
         # [class, row], since NumPy is slow to reduce a short last axis.
         scores = np.ascontiguousarray(odds.T)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from herdstream.models.environment.components import Components, Scores
 from herdstream.models.forest import Forest
 from herdstream.models.kernel import Floats, Floats32
-from herdstream.models.rbf import similarities
+from herdstream.models.rbf import prepared, similarities
 from herdstream.models.stored_arrays import Arrays, take
 
 SVR, FOREST = METHODS = ("svr", "forest")
@@ -65,7 +65,7 @@ class SupportVectors:
         found = np.empty((len(rows), 1))
         for first in range(0, len(rows), _CACHED_ROWS):
             part = slice(first, first + _CACHED_ROWS)
-            found[part, 0] = similarities(rows[part] * self.scale, self.vectors) @ self.weights
+            found[part, 0] = similarities(rows[part] * self.scale, prepared(self.vectors)) @ self.weights
         return found + self.intercept
 
     def to_arrays(self) -> dict[str, NDArray[Any]]:
@@ -94,7 +94,7 @@ def fit_regressor(setting: Setting, rows: Floats32, target: Floats, trees: int, 
     scale = float(np.sqrt(setting.gamma))
     points = rows * np.float32(scale)
     machine = Machine(kernel="precomputed", C=setting.cost, epsilon=_TUBE_SD, tol=0.01, shrinking=False)
-    machine.fit(similarities(points, points), target)
+    machine.fit(similarities(points, prepared(points)), target)
     weights = np.zeros(len(rows), np.float32)
     weights[machine.support_] = machine.dual_coef_[0]
     # A target that fits inside the tube leaves no support vector, and one of no weight stands in.

@@ -19,6 +19,8 @@ GROUP_ROWS = 65_536
 GROUP_VALUES = 64 * GROUP_ROWS
 # And smaller still in a file that overlaps those before it, as when animals come one after another.
 OVERLAPPING_GROUP_ROWS = 16_384
+# Zstandard takes long to start on each column of a group, and gains nothing on so few rows.
+SMALL_GROUP_ROWS = 200
 SPILL_VALUES = 8_000_000
 # Small tables are joined as they come, since each costs a kilobyte or two however few its rows.
 _JOIN_EVERY = 256
@@ -90,12 +92,13 @@ def _as_parquet(
     encodings = {field.name: "PLAIN" for field in schema if pa.types.is_timestamp(field.type)}
     encodings["time"] = "DELTA_BINARY_PACKED"
     encodings |= {field.name: "BYTE_STREAM_SPLIT" for field in schema if pa.types.is_floating(field.type)}
+    rows = sum(len(table) for tables in herds.values() for table in tables)
     sink = pa.BufferOutputStream()
     groups = []
     with pq.ParquetWriter(
         sink,
         schema,
-        compression="zstd",
+        compression="zstd" if rows > SMALL_GROUP_ROWS * len(herds) else "lz4",
         use_dictionary=[name for name in schema.names if name not in encodings],
         column_encoding=encodings,
         # Commits hold each group's span of time.
@@ -108,11 +111,11 @@ def _as_parquet(
             table = arrays.join(herds.pop(herd_id))
             if not table.schema.equals(schema):
                 table = arrays.join([schema.empty_table(), table])
-            for rows, times_us in _row_groups(
+            for group, times_us in _row_groups(
                 arrays.in_time_order(table) if sort_by_time else table, group_rows
             ):
-                writer.write_table(rows)
-                groups.append(Group(herd_id, int(times_us.min()), int(times_us.max()), len(rows)))
+                writer.write_table(group)
+                groups.append(Group(herd_id, int(times_us.min()), int(times_us.max()), len(group)))
     return memoryview(sink.getvalue()).cast("B"), groups, len(schema)
 
 

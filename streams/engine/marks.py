@@ -69,7 +69,7 @@ class Marks:
         """Measure the herd at every mark that the watermark settles. Returns whether the search moved on."""
         if self.cursor_us is None or watermark_us <= max(self.cursor_us, self.retry_at_us):
             return False
-        fixes, started_us = tracks.fixes, self.cursor_us
+        fixes, started_us = tracks.merged(), self.cursor_us
         while True:
             self.cursor_us, *found = alignment.next_anchor(
                 fixes.offsets, fixes.time_us, self.cursor_us, watermark_us
@@ -115,7 +115,7 @@ class Marks:
         since_us = _mark_time_us(tracks, cadence, anchor_us - cadence.step_us)
         substeps = round(MINUTE_US / max(cadence.interval_us, SECOND_US)) if cadence.fast else 1
         instants_us = since_us + np.arange(substeps + 1) * (mark_us - since_us) // substeps
-        fixes = tracks.fixes
+        fixes = tracks.merged()
         positions, fix_times_s = alignment.positions_at(
             fixes.offsets,
             fixes.time_us,
@@ -190,6 +190,5 @@ def _trail_us(step_us: int) -> int:
 def _mark_time_us(tracks: Tracks, cadence: Cadence, anchor_us: int) -> int:
     if cadence.fast:
         return anchor_us
-    return alignment.median_fix_time(
-        tracks.fixes.offsets, tracks.fixes.time_us, anchor_us, *cadence.cell(anchor_us)
-    )
+    fixes = tracks.merged()
+    return alignment.median_fix_time(fixes.offsets, fixes.time_us, anchor_us, *cadence.cell(anchor_us))

@@ -14,7 +14,7 @@ from herdstream.streams.engine.tracks import Tracks
 def window_paths(windows: Windows, tracks: Tracks) -> Floats32:
     """The columns of `gps_inputs` over the last 10 s or so; NaN where fixes are too sparse or the track breaks."""
     found = np.full((len(windows.animal), 1 + len(GPS_NAMES)), np.nan, np.float32)
-    fixes = tracks.fixes
+    fixes = tracks.merged()
     if not len(fixes.time_us):
         return found
     # A window can close at its last sample, so only the fixes before that are sure to have come.

@@ -44,6 +44,8 @@ MAX_HELD_VALUES = 30_000_000
 HERD_WORK_ANIMALS = 20
 # A partition with less work than this needs only the first of the turns.
 FULL_WORK_ANIMALS = 3000
+# With that much work, a herd that has nothing new skips ticks for this long.
+MAX_IDLE_US = 4 * SECOND_US
 
 
 @dataclass
@@ -186,8 +188,10 @@ class Partition:
         self.state.clock_us = tick.clock_us
         live = [engine for engine in self.state.engines.values() if not engine.played]
         work = [0, *accumulate(len(engine.members.ids) + HERD_WORK_ANIMALS for engine in live)]
+        idle_us = 0 if tick.flush else MAX_IDLE_US * min(work[-1] / FULL_WORK_ANIMALS, 1)
         for engine, ahead in zip(live, work, strict=False):
-            self._tick(engine, tick.clock_us, turn=ahead / max(work[-1], FULL_WORK_ANIMALS))
+            if engine.queued or not 0 <= tick.clock_us - engine.watermark.clock_us < idle_us:
+                self._tick(engine, tick.clock_us, turn=ahead / max(work[-1], FULL_WORK_ANIMALS))
 
     def _activate(self, models: dict[str, str]) -> None:
         if models != self.state.models:

@@ -28,6 +28,7 @@ from herdstream.records.errors import HerdstreamError
 from herdstream.records.storage.collars import Census
 from herdstream.records.storage.store import Store
 from herdstream.streams.backoff import Backoff
+from herdstream.streams.bulk import settle_in
 from herdstream.streams.engine.warm_up import warm_up
 from herdstream.streams.log.interface import Unavailable
 from herdstream.streams.log.kafka_log import Report
@@ -47,6 +48,9 @@ SESSION_TIMEOUT_S, USUAL_SESSION_TIMEOUT_S = 6, 45
 SHORT_LOG_S = 3.0
 # To leave the group, once everything is stored.
 LEAVING_S = 10.0
+# Once fetched messages have waited this long, aiokafka fetches for the other partitions alone. If those are idle,
+# the broker holds that request, and the next waits behind it. The defaults, 0.1 and 1.5 s, halve a backlog's pace.
+FETCHED_WAIT_S, EMPTY_FETCH_MS = 2.0, 200
 
 
 class Worker:
@@ -157,6 +161,9 @@ class Worker:
 
     async def _on_assigned(self, _: object, assigned: set[TopicPartition], **__: object) -> None:
         self._assigned, self._rejoin_at_s = {each.partition for each in assigned}, None
+        # Faust passes on neither setting.
+        fetcher = self._app.consumer._thread._ensure_consumer()._fetcher
+        fetcher._prefetch_backoff, fetcher._fetch_max_wait_ms = FETCHED_WAIT_S, EMPTY_FETCH_MS
 
     async def _seek_to_checkpoints(self) -> dict[TopicPartition, int]:
         """Faust also calls this in the middle of a rebalance, when nothing is this worker's to take."""
@@ -305,6 +312,7 @@ def run_worker(store: Store, broker: str, *, until_stdin_closes: bool = False) -
         filter_logs("aiokafka", OnceInAWhile())
         filter_logs("faust", _is_no_broker_fault)
         warm_up()
+        settle_in()
         await worker.run()
 
     log.info("A worker for %s is starting, through Kafka at %s.", store.address, broker)

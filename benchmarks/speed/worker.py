@@ -42,6 +42,7 @@ QUIX_WAYS = {
     "batched": ("Quix, windows classified in batches by a sink", 0.5),
     "unwindowed": ("Quix, in batches, taking each message for a window", 0.5),
 }
+CLOSING_S = 330
 TICK_US = int(TICK_INTERVAL_S * SECOND_US)
 TIMED_CORE, *OTHER_CORES = sorted(os.sched_getaffinity(0))
 
@@ -57,8 +58,8 @@ def on(*cores):
 
 
 def start_of(seconds):
-    """A recent time from which so many seconds close an hour near their end."""
-    return floor_to(now_us(), HOUR_US) - HOUR_US - seconds * 2 // 3 // FRAME_S * FRAME_S * SECOND_US
+    """A recent time from which so many seconds are enough for every herd to close an hour, in its turn."""
+    return floor_to(now_us(), HOUR_US) - HOUR_US - max(seconds - CLOSING_S, 2 * FRAME_S) * SECOND_US
 
 
 def cpu_s(process):
@@ -123,7 +124,7 @@ class Rig:
         assert stored_rows(self.data, "archive/samples") == collars * seconds * 32
         assert stored_rows(self.data, "results/activity") == collars * seconds // FRAME_S
         assert stored_rows(self.data, "results/fixes") == collars * seconds
-        assert seconds < 300 or stored_rows(self.data, "results/hourly") == collars
+        assert seconds <= CLOSING_S or stored_rows(self.data, "results/hourly") == collars
 
 
 @contextmanager
@@ -185,9 +186,9 @@ def herd_sizes(folder):
 
 def latency(folder):
     """Frames are sent in real time, at 80% of the goal, the herds' turns spread evenly. A window closes
-    when the frame with its last sample is due to arrive, and its class is worked out at the next tick. The delays
+    when the frame with its last sample is due to arrive. The delays until its class is worked out
     are the worker's own histogram, for the whole run, which closes an hour."""
-    collars, seconds = sized(GOAL_COLLARS * 8 // 10, smoke=200), sized(300, smoke=9)
+    collars, seconds = sized(GOAL_COLLARS * 8 // 10, smoke=200), sized(390, smoke=9)
     frames = Frames(collars, 100, seconds, start_of(seconds))
     with rig_in(folder) as rig, rig.worker() as worker:
         eventually(lambda: rig.log.problem() is None)

@@ -34,8 +34,8 @@ MAX_ALLOWANCE_US = DAY_US
 MAX_ALLOWANCE_WITH_WINDOWS_US = 6 * HOUR_US
 # An open hour takes about 7 kB an animal with acceleration, and a tenth of that without.
 OPEN_ANIMAL_HOURS = 10_000
-# The last herd's measures wait this much longer than the first's.
-TURNS_US = 30 * SECOND_US
+# The last herd's measures wait this much longer than the first's, and its hours this much more.
+MINUTE_TURNS_US, HOUR_TURNS_US = 30 * SECOND_US, 270 * SECOND_US
 
 
 @dataclass
@@ -54,6 +54,9 @@ class HerdEngine:
     hours: Hours = field(default_factory=Hours)
     environment: Environment = field(default_factory=Environment)
     online: Online = field(default_factory=Online)
+    # All herds' minutes and hours end together. So that a worker's live herds do not all work on them at once,
+    # each has a turn from 0 to 1. It changes only when their rows come.
+    turn: float = 0.0
 
     def observe(self, observations: Observations, *, played: bool) -> None:
         """Queue observations, which have a `received_at` column, for the next tick."""
@@ -101,31 +104,30 @@ class HerdEngine:
         *,
         with_features: bool = False,
         published: Published | None = None,
-        turn: float = 0.0,
     ) -> Output:
         """Work through the queue, and close what can be closed.
 
         For a live herd the clock is the time now. For a played one, every observation before it has been
         given, and END_US says that there are no more. The online stages run only if the `published` models are
         given: a recomputation leaves them out.
-
-        All herds' minutes and hours end together. So that a worker's live herds do not all work on them at once,
-        each has a `turn` from 0 to 1. It changes only when their rows come.
         """
         resolver = resolver or Resolver()
         output = Output(self.herd_id, self.members.ids, with_features=with_features)
         arrived = self._admit(clock_us, resolver, output) if self.queued else []
+        turn = 0.0 if self.played else self.turn
         if self.played:
             self.watermark_us = clock_us
         else:
             complete_us = self.watermark.advance(clock_us, arrived, self._max_allowance_us())
-            self.watermark_us = complete_us - int(turn * TURNS_US)
+            self.watermark_us = complete_us - int(turn * MINUTE_TURNS_US)
         self.motion.advance(clock_us, model.for_herd(self.herd_id), self.tracks, self.hours, output)
         moved_on = self.marks.advance(
             self.watermark_us, self.tracks, self.hours, output, live=not self.played
         )
         marks_done_us = END_US if self.marks.cursor_us is None else self.marks.cursor_us
-        closed = self.hours.close(self.watermark_us, marks_done_us, self.tracks, output)
+        closed = self.hours.close(
+            self.watermark_us - int(turn * HOUR_TURNS_US), marks_done_us, self.tracks, output
+        )
         for hour in closed:
             estimator = (published or NO_MODELS).model_for("environment", self.herd_id)
             self.environment.close_hour(hour, resolver, output, estimator)

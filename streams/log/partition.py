@@ -11,6 +11,7 @@ from concurrent.futures import Executor, Future
 from dataclasses import dataclass, field
 from itertools import accumulate
 
+from herdstream.models.acceleration.resampling import WINDOW_SAMPLES
 from herdstream.models.units import END_US, SECOND_US
 from herdstream.records import arrays, messages
 from herdstream.records.errors import InputError
@@ -39,6 +40,8 @@ log = logging.getLogger(__name__)
 
 # A herd that has queued this much is worked on without waiting for a tick.
 MAX_QUEUED_ROWS = 500_000
+# So is a live herd that has queued a window for each animal, and at least so many, if the last tick is recent.
+FEWEST_PROMPT_WINDOWS, FRESH_CLOCK_US = 30, 2 * SECOND_US
 MAX_HELD_VALUES = 30_000_000
 # Herds take turns at their minute's work, which for each is that of its animals and of so many more.
 HERD_WORK_ANIMALS = 20
@@ -153,6 +156,12 @@ class Partition:
             self._tick(engine, frame.played_until_us or 0)
         elif engine.queued_rows > MAX_QUEUED_ROWS:
             self._tick(engine, messages.STILL_PLAYING_US if engine.played else self.state.clock_us)
+        elif (
+            not engine.played
+            and engine.queued_rows >= WINDOW_SAMPLES * max(len(engine.members.ids), FEWEST_PROMPT_WINDOWS)
+            and abs(frame.received_us - self.state.clock_us) <= FRESH_CLOCK_US
+        ):
+            self._tick(engine, self.state.clock_us)
 
     def _engine_with_room(self, herd_id: str, observations: Observations) -> HerdEngine:
         """Ingest refuses what is over the limits. This does the same for frames sent straight to the broker."""
@@ -190,8 +199,9 @@ class Partition:
         work = [0, *accumulate(len(engine.members.ids) + HERD_WORK_ANIMALS for engine in live)]
         idle_us = 0 if tick.flush else MAX_IDLE_US * min(work[-1] / FULL_WORK_ANIMALS, 1)
         for engine, ahead in zip(live, work, strict=False):
+            engine.turn = ahead / max(work[-1], FULL_WORK_ANIMALS)
             if engine.queued or not 0 <= tick.clock_us - engine.watermark.clock_us < idle_us:
-                self._tick(engine, tick.clock_us, turn=ahead / max(work[-1], FULL_WORK_ANIMALS))
+                self._tick(engine, tick.clock_us)
 
     def _activate(self, models: dict[str, str]) -> None:
         if models != self.state.models:
@@ -199,12 +209,10 @@ class Partition:
             self._published = self._published.changed_to(self._registry, models)
             self.state.running = self._published.versions
 
-    def _tick(self, engine: HerdEngine, clock_us: int, turn: float = 0.0) -> None:
+    def _tick(self, engine: HerdEngine, clock_us: int) -> None:
         queued, published = engine.queued, self._published
         try:
-            outputs = list(
-                engine.ticks(clock_us, published.activity, self._resolver, published=published, turn=turn)
-            )
+            outputs = list(engine.ticks(clock_us, published.activity, self._resolver, published=published))
         except (MemoryError, OSError):
             raise
         except Exception as error:

@@ -53,11 +53,17 @@ LEAVING_S = 10.0
 FETCHED_WAIT_S, EMPTY_FETCH_MS = 2.0, 200
 
 
+def _give_way() -> None:
+    """On a full core, results come before their storing. Only Linux gives each thread a priority of its own."""
+    if sys.platform == "linux":
+        os.nice(10)
+
+
 class Worker:
     def __init__(self, store: Store, broker: str, session_timeout_s: float) -> None:
         self._store = store
         self._topics = ensure_topics(broker)
-        self._writer = ThreadPoolExecutor(1, "commit")
+        self._writer = ThreadPoolExecutor(1, "commit", _give_way)
         # Assigned to this worker, and not taken over yet.
         self._assigned: set[int] = set()
         self._partitions: dict[int, Partition] = {}

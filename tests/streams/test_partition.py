@@ -168,3 +168,12 @@ def test_herds_take_turns_at_their_minutes_and_get_the_same_rows(tmp_path, monke
     a, c = (herdstream.export("herd", tmp_path, herd=name).drop(columns="herd_id") for name in "ac")
     assert len(c) >= 2
     pd.testing.assert_frame_equal(a[: len(c)], c)
+
+
+@pytest.mark.parametrize(("seconds", "tick_age_s", "windows"), [(3, 0.4, 40), (2, 0.4, 0), (3, 60, 0)])
+def test_a_whole_herds_windows_do_not_wait_for_a_tick(tmp_path, seconds, tick_age_s, windows):
+    arrival_us = START_US + 3 * 10**6
+    samples = pd.concat(shaking(f"a{each}", np.arange(0, seconds, 1 / 32)) for each in range(40))
+    tick = messages.encode(Tick(clock_us=arrival_us - int(tick_age_s * 10**6)))
+    partition = consume(tmp_path, [tick, *frames(samples, arrival_us)], commit=False)
+    assert partition.status().counts.get("results", {}).get("activity", 0) == windows

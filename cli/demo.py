@@ -10,7 +10,7 @@ from herdstream.cli.options import Seed
 
 
 def command(
-    animals: Annotated[int, Option(min=3, max=500)] = 24,
+    animals: Annotated[int, Option(min=3, max=500, help="The size of the herd.")] = 24,
     speed: Annotated[int, Option(min=1, max=3600, help="A multiple of real time.")] = 60,
     seconds: Annotated[float | None, Option(min=0, help="Stop after this long, not at Ctrl-C.")] = None,
     seed: Seed = 0,

@@ -71,7 +71,7 @@ def _before_any_command(
 def serve(
     data: Data = DATA,
     host: Annotated[str, Option(help="The address to listen on.")] = "127.0.0.1",
-    port: Annotated[int, Option(min=0, max=65535)] = 8000,
+    port: Annotated[int, Option(min=0, max=65535, help="0 takes any that is free.")] = 8000,
     broker: Annotated[str | None, Option(metavar="HOST:PORT", help="Run through Kafka.")] = None,
     workers: Annotated[int, Option(min=0, help="Faust workers to keep running, with --broker.")] = 1,
     **reading: Unpack[Reading],
@@ -83,7 +83,7 @@ def serve(
 
 @app.command()
 def worker(
-    broker: Annotated[str, Option(metavar="HOST:PORT")],
+    broker: Annotated[str, Option(metavar="HOST:PORT", help="The one that the service uses.")],
     data: Data = DATA,
     until_stdin_closes: Annotated[bool, Option(hidden=True)] = False,
 ) -> None:

@@ -9,7 +9,7 @@ from herdstream.records.storage.store import DEFAULT_DIRECTORY
 
 DATA = DEFAULT_DIRECTORY
 
-Files = Annotated[list[Path], Argument(help="Plain tables, CSV or Parquet.", show_default=False)]
+Files = Annotated[list[Path], Argument(help="Plain tables or vendors' files.", show_default=False)]
 Data = Annotated[
     str, Option(envvar="HERDSTREAM_DATA", metavar="DIR", help="The data directory, or s3://BUCKET/PREFIX.")
 ]

@@ -38,7 +38,7 @@ def command(
     measurement_interval_s: Annotated[
         int | None, _either("Between field measurements; 0 for none.", "6 h; dairy a day; reserve a week")
     ] = None,
-    format: Literal["parquet", "csv"] = "parquet",
+    format: Annotated[Literal["parquet", "csv"], Option(help="Of the files.")] = "parquet",
     days: Annotated[float | None, _problems("How long.", "28")] = None,
     problems: Annotated[str | None, _problems("all, none, or names such as fallen,outside.", "all")] = None,
     cases: Annotated[int | None, _problems("Of each problem that befalls a single animal.", "1")] = None,

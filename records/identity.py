@@ -64,6 +64,7 @@ class Timeline(NamedTuple):
 
 # By column of ids, its dictionary and the codes of some combinations. -1 stands for null.
 _Ids = dict[str, tuple[pa.Array, Ints]]
+_NULL = np.array([None])
 
 
 class Roll(NamedTuple):
@@ -111,7 +112,7 @@ def _distinct_ids(table: pa.Table) -> tuple[_Ids, Ints]:
 
 def _as_collars(ids: _Ids) -> list[Collar]:
     texts = {
-        column: np.append(names.to_numpy(zero_copy_only=False), None)[codes].tolist()
+        column: np.append(names.to_numpy(zero_copy_only=False), _NULL)[codes].tolist()
         for column, (names, codes) in ids.items()
     }
     columns = (texts.get(column) or repeat(None) for column in Collar._fields)

@@ -16,6 +16,7 @@ from filelock import FileLock, Timeout
 from herdstream.records.errors import HerdstreamError
 from herdstream.records.reading.files import ReadOptions
 from herdstream.records.storage.store import Store
+from herdstream.streams.bulk import settle_in
 from herdstream.streams.engine.warm_up import warm_up
 from herdstream.streams.fetching.schedule import running_fetchers
 from herdstream.streams.incidents.desk import Desk, open_records
@@ -67,6 +68,7 @@ def run_service(
 ) -> None:
     """Serve until a signal comes, then store what is in hand."""
     with running_service(store, options, host, port, broker, workers) as service:
+        settle_in()
         service.server.run([service.listener])
 
 

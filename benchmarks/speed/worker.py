@@ -172,7 +172,7 @@ def herd_sizes(folder):
     """The same for other sizes of herd."""
     table(*HEADINGS)
     rates = {
-        size: work_off(folder / str(size), sized(collars, smoke=size), size, sized(300, smoke=9))
+        size: work_off(folder / str(size), sized(collars, smoke=size), size, sized(240, smoke=9))
         for size, collars in ((8, 400), (50, 4000), (2000, 4000))
     }
     growth = rates[50] / rates[2000]

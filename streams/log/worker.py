@@ -10,7 +10,6 @@ import signal
 import sys
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import faust
@@ -30,6 +29,7 @@ from herdstream.records.storage.store import Store
 from herdstream.streams.backoff import Backoff
 from herdstream.streams.bulk import settle_in
 from herdstream.streams.engine.warm_up import warm_up
+from herdstream.streams.log.commit_thread import CommitThread
 from herdstream.streams.log.interface import Unavailable
 from herdstream.streams.log.kafka_log import Report
 from herdstream.streams.log.kafka_security import faust_settings
@@ -53,17 +53,11 @@ LEAVING_S = 10.0
 FETCHED_WAIT_S, EMPTY_FETCH_MS = 2.0, 200
 
 
-def _give_way() -> None:
-    """On a full core, results come before their storing. Only Linux gives each thread a priority of its own."""
-    if sys.platform == "linux":
-        os.nice(10)
-
-
 class Worker:
     def __init__(self, store: Store, broker: str, session_timeout_s: float) -> None:
         self._store = store
         self._topics = ensure_topics(broker)
-        self._writer = ThreadPoolExecutor(1, "commit", _give_way)
+        self._writer = CommitThread()
         # Assigned to this worker, and not taken over yet.
         self._assigned: set[int] = set()
         self._partitions: dict[int, Partition] = {}

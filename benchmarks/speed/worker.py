@@ -1,8 +1,7 @@
 """A worker through Kafka.
 
 Simulated collars send 32 Hz acceleration and 1 Hz GPS to Apache Kafka. A trained classifier, every output,
-the alert rules and the archive are on. What is timed has one core, and the broker and the
-senders have the others.
+the alert rules and the archive are on. What is timed has one core, and the broker and the senders have the others.
 """
 
 import os

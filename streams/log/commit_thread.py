@@ -8,7 +8,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import ParamSpec, TypeVar
 
 # Each holds its rows and its state in memory.
-MAX_WAITING_COMMITS = 4
+MAX_WAITING_COMMITS = 8
 
 Given = ParamSpec("Given")
 Result = TypeVar("Result")

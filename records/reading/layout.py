@@ -31,6 +31,7 @@ from herdstream.records.reading.unpacking import OverLimit
 from herdstream.records.reading.vendor_formats import recognise
 
 _DATE_PARTS, _CLOCK_PARTS = ("year", "month", "day"), ("hour", "minute", "second")
+_COUNTED_ROWS = 100_000
 _UNITS = {"battery_v": "V", "battery_percent": "%", "temperature_c": "°C", "grazing_min": "min"}
 _UNITS |= {"rumination_min": "min", "lon": "degrees", "lat": "degrees"}
 
@@ -48,7 +49,7 @@ class Layout:
             column: name for column, name in self.options.columns.items() if plain(name) not in self._at
         }
         try:
-            self.positions = self._choose_columns()
+            self.positions = self._choose_columns(source)
         except InputError as error:
             found = ", ".join(repr(name[:30]) for name in names[:20])
             remedy = f"; {error.remedy}" if isinstance(error, MissingColumn) else ""
@@ -59,7 +60,7 @@ class Layout:
             stated = re.search(self.format.device_in_title, source.title, re.IGNORECASE)
             self.device = stated and stated[1]
 
-    def _choose_columns(self) -> dict[str, int]:
+    def _choose_columns(self, source: Source) -> dict[str, int]:
         if self.absent and not self.format:
             column, name = next(iter(self.absent.items()))
             raise InputError(f"there is no column {name!r}, which --column gives for {column}")
@@ -74,7 +75,8 @@ class Layout:
         for columns, vocabulary in () if self.format else LAST_RESORTS.items():
             if positions.keys().isdisjoint(columns):
                 unused = ["" if at in positions.values() else name for at, name in enumerate(self.names)]
-                positions |= vocabulary.match(unused)
+                found = vocabulary.match(unused)
+                positions |= {column: at for column, at in found.items() if not _numbers_rows(source, at)}
         return keep_whole_kinds(positions)
 
     @property
@@ -142,6 +144,17 @@ class Layout:
             if (at := self._at.get(plain(name))) is not None:
                 found |= matches(_tidy_code(block.cells[at]), f"^({pattern})$")
         return found
+
+
+def _numbers_rows(source: Source, at: int) -> bool:
+    """A serial number may be a collar's, or may count the rows from 0 or 1."""
+    if plain(source.names[at]) != plain("serial_number") or not (block := next(source.blocks({}), None)):
+        return False
+    cells = _tidy_code(block.cells[at][:_COUNTED_ROWS]).drop_null().to_pylist()
+    return len(cells) > 1 and any(
+        all(cell.lstrip("0") == str(number or "") for number, cell in enumerate(cells, first))
+        for first in (0, 1)
+    )
 
 
 def _tidy_code(cells: pa.Array) -> pa.Array:

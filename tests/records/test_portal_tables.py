@@ -27,6 +27,22 @@ def test_vague_names_count_only_where_no_other_column_serves(header, row, animal
     assert [name for kept in tables.get("readings", {}).get("other", ()) for name, _ in kept] == others
 
 
+@pytest.mark.parametrize(
+    ("serials", "animals"),
+    [
+        ("1 2 3", "daisy daisy daisy"),
+        ("0 1 2", "daisy daisy daisy"),
+        ("001 002 003", "daisy daisy daisy"),
+        ("1 2 1", "1 2 1"),
+        ("4101 4102 4103", "4101 4102 4103"),
+    ],
+)
+def test_a_serial_number_that_counts_the_rows_is_no_id(serials, animals, tmp_path):
+    rows = [f"{serial},2026-05-10T08:0{at}:00Z,1,2\n" for at, serial in enumerate(serials.split())]
+    (path := tmp_path / "daisy.csv").write_text("Serial Number,time,lon,lat\n" + "".join(rows))
+    assert read(path)[0]["fixes"]["animal_id"] == animals.split()
+
+
 @pytest.mark.parametrize("shortened", ["8,61235E+14", "8.61235E+14", "9E+14", "8.61235e+14"])
 def test_ids_that_a_spreadsheet_has_shortened_are_refused(shortened, tmp_path):
     path = save(tmp_path, f"Collar ID;time;lon;lat\n1E14;{T};1;2\n{shortened};{T};1;2\n")

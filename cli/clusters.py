@@ -98,4 +98,8 @@ def _describe(fit: Fit) -> list[str]:
         f"Groups against {name}: {test['measure']} {test['strength']:.2f}, p = {test['p_value']:.3f}."
         for name, test in fit["traits"].items()
     ]
+    if not fit["mapped"]:
+        lines.append(
+            "The sites have no outlines (--sites), so the stream cannot follow animals by this model."
+        )
     return lines

@@ -1,5 +1,7 @@
 """Times are whole microseconds since the Unix epoch, UTC."""
 
+from datetime import UTC, datetime, timedelta
+
 SECOND_US = 1_000_000
 MINUTE_US = 60 * SECOND_US
 HOUR_US = 60 * MINUTE_US
@@ -8,6 +10,12 @@ DAY_US = 24 * HOUR_US
 # Before and after every real time, with room left to add and subtract spans.
 BEGINNING_US = -(2**62)
 END_US = 2**62
+_EPOCH = datetime.fromtimestamp(0, UTC)
+
+
+def microseconds(time: datetime) -> int:
+    """A time with no zone is in UTC."""
+    return (time.replace(tzinfo=time.tzinfo or UTC) - _EPOCH) // timedelta(microseconds=1)
 
 
 def floor_to(time_us: int, step_us: int) -> int:

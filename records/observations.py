@@ -49,3 +49,8 @@ DEFAULT_HERD = "herd"
 NO_HERD = "(no herd)"
 # The simulator's herds are named so, and a model trained on them is used on no other herd.
 SIMULATED_PREFIX = "simulated-"
+
+
+def may_use_model(herd_id: str, trained_on_simulation: bool) -> bool:
+    """A model of simulated animals says nothing about real ones."""
+    return not trained_on_simulation or herd_id.startswith(SIMULATED_PREFIX)

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,6 +14,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from herdstream.models.kernel import Ints
+from herdstream.models.units import microseconds
 from herdstream.records.errors import InputError
 from herdstream.records.extras import needs_extra
 from herdstream.records.habitat.grids import UNDATED, Placement, Raster, Window
@@ -161,10 +162,10 @@ def _date_us(text: str) -> int | None:
     for pattern, layout in DATE_PATTERNS:
         for parts in re.finditer(pattern, text):
             try:
-                date = datetime.strptime(" ".join(parts.groups()), layout).replace(tzinfo=UTC)
+                date = datetime.strptime(" ".join(parts.groups()), layout)
             except ValueError:
                 continue
-            return int(date.timestamp()) * 1_000_000
+            return microseconds(date)
     return None
 
 

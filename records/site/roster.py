@@ -1,13 +1,14 @@
 """From the site file's sections, and the files that it names, to a checked roster."""
 
 from collections import defaultdict
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import date, datetime, time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from zoneinfo import ZoneInfo
 
 import msgspec
 
+from herdstream.models.units import microseconds
 from herdstream.records.checks import check_id, minute_of_day
 from herdstream.records.errors import InputError
 from herdstream.records.roster import Animal, Deployment, Roster, device_key, end_at_reuse, find_overlap
@@ -164,4 +165,4 @@ def _time_us(value: Any, key: str, site: "Site") -> int:
             raise InputError(
                 f"{key}: the clocks in {site.timezone} change at {value}; add its offset, as in +01:00"
             )
-    return (when - datetime(1970, 1, 1, tzinfo=UTC)) // timedelta(microseconds=1)
+    return microseconds(when)

@@ -3,14 +3,14 @@
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from typing import Annotated, Any
 
 import msgspec
 from anyio import CapacityLimiter, to_thread
 from fastapi import FastAPI, Query, Request, Response
 
-from herdstream.models.units import HOUR_US
+from herdstream.models.units import HOUR_US, microseconds
 from herdstream.records.errors import HerdstreamError, InputError
 from herdstream.records.model_kinds import FOLLOWER_KINDS, KINDS
 from herdstream.records.observations import SIMULATED_PREFIX
@@ -86,10 +86,6 @@ class Queries:
             return packed_reply(request, body, "application/json", {"Cache-Control": "no-store"})
 
         return await to_thread.run_sync(run, limiter=self._threads)
-
-
-def microseconds(time: datetime) -> int:
-    return (time.replace(tzinfo=time.tzinfo or UTC) - replies.as_time(0)) // timedelta(microseconds=1)
 
 
 def _one(view: View, herd_id: str) -> str:

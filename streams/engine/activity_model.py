@@ -10,7 +10,7 @@ from herdstream.models.activity.classifier import MAX_RATE_RATIO, STATES, Classi
 from herdstream.models.activity.names import GRAZING_WORDS, RESTING_WORDS
 from herdstream.models.activity_features import LONGEST_SPAN
 from herdstream.models.kernel import Bools, Floats32, Ints
-from herdstream.records.observations import SIMULATED_PREFIX
+from herdstream.records.observations import may_use_model
 
 
 @dataclass(frozen=True)
@@ -58,8 +58,7 @@ class ActivityModel:
         return np.where(two_axes, 2, rate_hz > self.rates_hz[0]), texts
 
     def for_herd(self, herd_id: str) -> "ActivityModel":
-        """A model of simulated animals says nothing about real ones."""
-        return LABEL_FREE if self.trained_on_simulation and not herd_id.startswith(SIMULATED_PREFIX) else self
+        return self if may_use_model(herd_id, self.trained_on_simulation) else LABEL_FREE
 
 
 LABEL_FREE = ActivityModel("label-free")

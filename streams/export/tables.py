@@ -2,13 +2,13 @@
 
 import logging
 from collections.abc import Collection, Iterable, Iterator
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from herdstream.models.units import BEGINNING_US, END_US
+from herdstream.models.units import BEGINNING_US, END_US, microseconds
 from herdstream.records import arrays
 from herdstream.records.errors import InputError
 from herdstream.records.observations import SCHEMAS
@@ -60,8 +60,7 @@ def _time_us(given: datetime | str, option: str) -> int:
         raise InputError(
             f"{option}: {given!r} is no time; write it like 2026-05-10 or 2026-05-10T08:00+02:00"
         ) from None
-    since_epoch = time.replace(tzinfo=time.tzinfo or UTC) - datetime.fromtimestamp(0, UTC)
-    return since_epoch // timedelta(microseconds=1)
+    return microseconds(time)
 
 
 def check_table(table: str) -> None:

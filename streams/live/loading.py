@@ -9,7 +9,7 @@ from weakref import WeakValueDictionary
 
 from herdstream.records.errors import InputError
 from herdstream.records.model_kinds import KINDS
-from herdstream.records.observations import SIMULATED_PREFIX
+from herdstream.records.observations import may_use_model
 from herdstream.records.storage.registry import Damaged, Publication, Registry, kind_of
 from herdstream.streams.engine.activity_model import LABEL_FREE, ActivityModel
 
@@ -106,9 +106,8 @@ class Published:
         return self.by_kind["activity"].model if "activity" in self.by_kind else LABEL_FREE
 
     def for_herd(self, kind: str, herd_id: str) -> Loaded | None:
-        """A model of simulated animals says nothing about real ones."""
         loaded = self.by_kind.get(kind)
-        return None if loaded and loaded.simulated and not herd_id.startswith(SIMULATED_PREFIX) else loaded
+        return loaded if loaded and may_use_model(herd_id, loaded.simulated) else None
 
     def model_for(self, kind: str, herd_id: str) -> Any:
         loaded = self.for_herd(kind, herd_id)

@@ -7,6 +7,7 @@ the alert rules and the archive are on. What is timed has one core, and the brok
 import os
 import subprocess
 import sys
+import threading
 import time
 from contextlib import closing, contextmanager, suppress
 from importlib.metadata import version
@@ -119,6 +120,9 @@ class Rig:
             assert worker.poll() is None, worker.stderr.read()
             time.sleep(0.1)
 
+    def latency_counts(self):
+        return np.sum([each.latency_counts for each in self.log.statuses().values()], axis=0)
+
     def check(self, collars, seconds):
         assert stored_rows(self.data, "archive/samples") == collars * seconds * 32
         assert stored_rows(self.data, "results/activity") == collars * seconds // FRAME_S
@@ -183,23 +187,38 @@ def herd_sizes(folder):
     )
 
 
+def shares_within(latency_counts):
+    return dict(zip(LATENCY_EDGES_S, np.cumsum(latency_counts) / latency_counts.sum(), strict=True))
+
+
 def latency(folder):
     """Frames are sent in real time, at 80% of the goal, the herds' turns spread evenly. A window closes
     when the frame with its last sample is due to arrive. The delays until its class is worked out
-    are the worker's own histogram, for the whole run, which closes an hour."""
+    are the worker's own histogram. The run closes an hour, and every collar is new in its first 3 s."""
     collars, seconds = sized(GOAL_COLLARS * 8 // 10, smoke=200), sized(390, smoke=9)
-    frames = Frames(collars, 100, seconds, start_of(seconds))
+    frames, early_s = Frames(collars, 100, seconds, start_of(seconds)), sized(15, smoke=3)
     with rig_in(folder) as rig, rig.worker() as worker:
         eventually(lambda: rig.log.problem() is None)
         started_cpu_s = cpu_s(worker)
+        early_counts = []
+        (timer := threading.Timer(early_s, lambda: early_counts.extend(rig.latency_counts()))).start()
         ends = rig.play(frames, now_us(), lambda at_us: time.sleep(max(at_us - now_us(), 0) / SECOND_US))
         rig.wait_for(ends, worker)
-        within = np.cumsum(np.sum([each.latency_counts for each in rig.log.statuses().values()], axis=0))
-        shares = dict(zip(LATENCY_EDGES_S, within / within[-1], strict=True))
+        timer.join()
+        shares, later_shares = map(
+            shares_within, rig.latency_counts() - [np.zeros_like(early_counts), early_counts]
+        )
         edges_s = (0.5, 0.75, 1, 2)
         table("Collars", "Data, s", "Core in use", "Peak, MB", *(f"Within {edge_s} s" for edge_s in edges_s))
         used = f"{(cpu_s(worker) - started_cpu_s) / seconds:.0%}"
         row(collars, seconds, used, peak_mb(worker.pid), *(f"{shares[edge_s]:.2%}" for edge_s in edges_s))
+        row(
+            collars,
+            f"After the first {early_s}",
+            None,
+            None,
+            *(f"{later_shares[edge_s]:.2%}" for edge_s in edges_s),
+        )
         rig.check(collars, seconds)
     target(f"Results within 1 s, at {collars:,} collars", "99%", f"{shares[1]:.1%}", shares[1] >= 0.99)
 

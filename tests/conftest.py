@@ -7,6 +7,8 @@ from hypothesis import settings
 from support.kafka_broker import BrokerMissing, kafka_broker
 from support.s3_server import find_weed, s3_server
 
+LONGEST_FILES = ("test_faults.py", "test_outages.py", "test_service.py", "test_upkeep.py")
+
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 # A broker that lives for seconds never earns back the time of Java's optimising compiler.
 os.environ.setdefault("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1")
@@ -43,6 +45,11 @@ def bucket(s3_variables, tmp_path, monkeypatch):
     for name, value in (s3_variables | {"HERDSTREAM_LOCAL": str(tmp_path / "local")}).items():
         monkeypatch.setenv(name, value)
     return f"s3://herds/{uuid.uuid4().hex}"
+
+
+def pytest_collection_modifyitems(items):
+    """The files that take minutes start first, so that no process is left to finish one alone."""
+    items.sort(key=lambda item: item.path.name not in LONGEST_FILES)
 
 
 def pytest_make_parametrize_id(val, argname):

@@ -89,16 +89,17 @@ def played(*frames):
 
 
 def tidy(frame):
-    frame = frame.astype(dict.fromkeys(frame.select_dtypes("category"), "str"))
+    # Only these columns: `astype` on the frame would split up the hundreds of an hourly table.
+    frame = frame.assign(**frame.select_dtypes("category").astype("str"))
     keys = [name for name in ("herd_id", "time", "animal_id", "variable", "flag", "lon") if name in frame]
     return frame.sort_values(keys, ignore_index=True)[sorted(frame.columns)]
 
 
 def assert_same(found, expected, name=""):
     """Equal, but for the rounding of float32 features."""
-    pd.testing.assert_frame_equal(
-        tidy(found), tidy(expected), check_dtype=False, rtol=1e-4, atol=1e-5, obj=name
-    )
+    found, expected = tidy(found), tidy(expected)
+    if not found.equals(expected):
+        pd.testing.assert_frame_equal(found, expected, check_dtype=False, rtol=1e-4, atol=1e-5, obj=name)
 
 
 def assert_same_results(data, expected_data, tables=COMPARED):

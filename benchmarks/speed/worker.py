@@ -191,11 +191,9 @@ def shares_within(latency_counts):
     return dict(zip(LATENCY_EDGES_S, np.cumsum(latency_counts) / latency_counts.sum(), strict=True))
 
 
-def latency(folder):
-    """Frames are sent in real time, at 80% of the goal, the herds' turns spread evenly. A window closes
-    when the frame with its last sample is due to arrive. The delays until its class is worked out
-    are the worker's own histogram. The run closes an hour, and every collar is new in its first 3 s."""
-    collars, seconds = sized(GOAL_COLLARS * 8 // 10, smoke=200), sized(390, smoke=9)
+def time_results(folder, collars):
+    """Prints a table, and returns the share of results that came within a second."""
+    seconds = sized(390, smoke=9)
     frames, early_s = Frames(collars, 100, seconds, start_of(seconds)), sized(15, smoke=3)
     with rig_in(folder) as rig, rig.worker() as worker:
         eventually(lambda: rig.log.problem() is None)
@@ -220,7 +218,21 @@ def latency(folder):
             *(f"{later_shares[edge_s]:.2%}" for edge_s in edges_s),
         )
         rig.check(collars, seconds)
-    target(f"Results within 1 s, at {collars:,} collars", "99%", f"{shares[1]:.1%}", shares[1] >= 0.99)
+    return shares[1]
+
+
+def latency(folder):
+    """Frames are sent in real time, at 80% of the goal, the herds' turns spread evenly. A window closes
+    when the frame with its last sample is due to arrive. The delays until its class is worked out
+    are the worker's own histogram. The run closes an hour, and every collar is new in its first 3 s."""
+    collars = sized(GOAL_COLLARS * 8 // 10, smoke=200)
+    share = time_results(folder, collars)
+    target(f"Results within 1 s, at {collars:,} collars", "99%", f"{share:.1%}", share >= 0.99)
+
+
+def lighter_latency(folder):
+    """The same at 80% of what a core of a busy host keeps up with."""
+    time_results(folder, sized(28_000, smoke=100))
 
 
 def quix_python():
@@ -299,3 +311,4 @@ def beside_quix(folder):
 
 
 PARTS = (throughput, latency, herd_sizes, beside_quix)
+LONG_PARTS = (lighter_latency,)

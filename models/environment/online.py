@@ -86,16 +86,16 @@ class _Candidate:
         present = sum(abs(term.weight) for name, term in self.terms.items() if name in features)
         return present / total if total > 0 else 0.0
 
-    def fit(self, terms: dict[str, _Term], rows: list[dict[str, float]], departures: Floats) -> None:
-        from river.linear_model import BayesianLinearRegression
-
+    def fit(self, terms: dict[str, _Term], columns: dict[str, list[float]], departures: Floats) -> None:
         names = [name for name in terms if self.uses(name)]
         self.terms = {}
         if names:
-            model = BayesianLinearRegression(alpha=_PENALTY_PER_FEATURE * len(names))
-            for row, departure in zip(rows, departures, strict=True):
-                model.learn_one({name: row[name] for name in names}, departure)
-            self.terms = {name: replace(terms[name], weight=model.predict_one({name: 1.0})) for name in names}
+            inputs = np.array([columns[name] for name in names])
+            penalty = _PENALTY_PER_FEATURE * len(names) * np.eye(len(names))
+            weights = np.linalg.solve(inputs @ inputs.T + penalty, inputs @ departures).tolist()
+            self.terms = {
+                name: replace(terms[name], weight=weight) for name, weight in zip(names, weights, strict=True)
+            }
 
 
 def _candidates() -> list[_Candidate]:
@@ -166,15 +166,12 @@ class Learner:
         remember(self.mean_errors, mean_error)
 
     def _fit(self) -> None:
-        """Replay the history, standardised by itself, through fresh models."""
+        """Fit afresh to the history, standardised by itself."""
         terms = {name: term for name, column in sorted(self.features.items()) if (term := _scale(column))}
-        rows = [
-            {name: term.standardise(self.features[name][row]) for name, term in terms.items()}
-            for row in range(len(self.values))
-        ]
+        columns = {name: list(map(term.standardise, self.features[name])) for name, term in terms.items()}
         values = np.clip(self.values, *fences(self.values))
         for candidate in self.candidates:
-            candidate.fit(terms, rows, values - values.mean())
+            candidate.fit(terms, columns, values - values.mean())
 
     def _skill(self, candidate: _Candidate) -> float:
         baseline = root_mean_square(self.mean_errors)

@@ -3,7 +3,13 @@ import math
 import numpy as np
 import pytest
 
-from herdstream.models.environment.online import HISTORY, MAX_VARIABLES, MIN_MEASUREMENTS, OnlineEnvironment
+from herdstream.models.environment.online import (
+    HISTORY,
+    MAX_VARIABLES,
+    MIN_MEASUREMENTS,
+    Learner,
+    OnlineEnvironment,
+)
 from herdstream.records.storage.checkpoint import dump_state, load_state
 
 NAMES = [f"feature_{number}{suffix}" for suffix in ("_24h", "") for number in range(8)]
@@ -146,3 +152,18 @@ def test_state_is_bounded():
         environment.learn(f"variable {mistyped}", 1.0, {})
     assert len(environment.variables()) == MAX_VARIABLES
     assert "grass" in environment.variables()
+
+
+def test_the_weights_are_those_that_river_learns_a_row_at_a_time():
+    from river.linear_model import BayesianLinearRegression
+
+    random, learner = np.random.default_rng(0), Learner()
+    inputs = random.uniform(size=(60, 3))
+    values = inputs @ [3, -2, 0] + random.uniform(size=60)
+    for row, value in zip(inputs, values, strict=True):
+        learner.learn(value, dict(zip("abc", row, strict=True)))
+    reference = BayesianLinearRegression(alpha=3)
+    for row, value in zip((inputs - inputs.mean(axis=0)) / inputs.std(axis=0), values, strict=True):
+        reference.learn_one(dict(zip("abc", row, strict=True)), value - values.mean())
+    found = {name: term.weight for name, term in learner.candidates[-1].terms.items()}
+    assert found == pytest.approx({name: reference.predict_one({name: 1.0}) for name in "abc"})

@@ -203,9 +203,8 @@ def time_results(folder, collars):
         ends = rig.play(frames, now_us(), lambda at_us: time.sleep(max(at_us - now_us(), 0) / SECOND_US))
         rig.wait_for(ends, worker)
         timer.join()
-        shares, later_shares = map(
-            shares_within, rig.latency_counts() - [np.zeros_like(early_counts), early_counts]
-        )
+        counts = rig.latency_counts()
+        shares, later_shares = shares_within(counts), shares_within(counts - early_counts)
         edges_s = (0.5, 0.75, 1, 2)
         table("Collars", "Data, s", "Core in use", "Peak, MB", *(f"Within {edge_s} s" for edge_s in edges_s))
         used = f"{(cpu_s(worker) - started_cpu_s) / seconds:.0%}"

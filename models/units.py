@@ -18,6 +18,10 @@ def microseconds(time: datetime) -> int:
     return (time.replace(tzinfo=time.tzinfo or UTC) - _EPOCH) // timedelta(microseconds=1)
 
 
+def as_time(time_us: int) -> datetime:
+    return _EPOCH + timedelta(microseconds=int(time_us))
+
+
 def floor_to(time_us: int, step_us: int) -> int:
     return time_us // step_us * step_us
 

@@ -1,9 +1,8 @@
 """Counts, lists of names and times as messages and reports write them."""
 
 from collections.abc import Iterable
-from datetime import UTC, datetime, timedelta
 
-_EPOCH = datetime.fromtimestamp(0, UTC)
+from herdstream.models.units import as_time
 
 
 def counted(count: int, noun: str) -> str:
@@ -20,4 +19,4 @@ def some(names: Iterable[str], most: int = 8, *, of: int | None = None) -> str:
 
 def iso_time(time_us: int, timespec: str = "auto") -> str:
     """As 2024-05-01T06:30:00Z. `timespec` is that of `datetime.isoformat`."""
-    return (_EPOCH + timedelta(microseconds=int(time_us))).isoformat(timespec=timespec).replace("+00:00", "Z")
+    return as_time(time_us).isoformat(timespec=timespec).replace("+00:00", "Z")

@@ -4,7 +4,7 @@ import numpy as np
 
 from herdstream.models.baselines import median
 from herdstream.models.kernel import Floats, Floats32, Ints
-from herdstream.models.units import DAY_US, HOUR_US, SECOND_US, ceil_to
+from herdstream.models.units import DAY_US, HOUR_US, SECOND_US, as_time, ceil_to
 from herdstream.records.errors import InputError
 from herdstream.records.storage.snapshot import Span
 from herdstream.streams.dashboard.hour_grid import (
@@ -15,14 +15,7 @@ from herdstream.streams.dashboard.hour_grid import (
 )
 from herdstream.streams.dashboard.measures import hourly_measures
 from herdstream.streams.dashboard.positions import last_fix_time_us, last_fixes
-from herdstream.streams.dashboard.replies import (
-    AnimalReply,
-    AnimalsReply,
-    Comparison,
-    as_numbers,
-    as_seconds,
-    as_time,
-)
+from herdstream.streams.dashboard.replies import AnimalReply, AnimalsReply, Comparison, as_numbers, as_seconds
 from herdstream.streams.dashboard.view import View
 
 BASELINE_DAYS, FEWEST_BASELINE_DAYS = 7, 3

@@ -9,14 +9,14 @@ import pandas as pd
 from fastapi import FastAPI, HTTPException, Query, Request, Response
 
 from herdstream.models.flags import CLOCK_TOLERANCE_US
-from herdstream.models.units import microseconds
+from herdstream.models.units import as_time, microseconds
 from herdstream.records.checks import check_id
 from herdstream.records.errors import InputError
 from herdstream.records.reading.json_rows import read_rows
 from herdstream.records.reading.options import ReadOptions
 from herdstream.records.storage.labels import Label, add_label, read_labels, remove_label
 from herdstream.streams.dashboard.animals import check_animal
-from herdstream.streams.dashboard.replies import LabelEntry, LabelsReply, as_time
+from herdstream.streams.dashboard.replies import LabelEntry, LabelsReply
 from herdstream.streams.dashboard.routes import Queries
 from herdstream.streams.dashboard.view import View
 from herdstream.streams.history.importing import import_sources

@@ -7,12 +7,12 @@ import numpy as np
 import pyarrow as pa
 
 from herdstream.models.kernel import Floats, Ints
-from herdstream.models.units import DAY_US, HOUR_US, SECOND_US, ceil_to
+from herdstream.models.units import DAY_US, HOUR_US, SECOND_US, as_time, ceil_to
 from herdstream.records.storage.snapshot import Span
 from herdstream.streams.dashboard.animals import heard_us, page_span
 from herdstream.streams.dashboard.hour_grid import HourGrid
 from herdstream.streams.dashboard.positions import silent_after_s, step_s
-from herdstream.streams.dashboard.replies import CollarEntry, DeadLetter, HerdHealth, as_time
+from herdstream.streams.dashboard.replies import CollarEntry, DeadLetter, HerdHealth
 from herdstream.streams.dashboard.view import View, joined_times_us, joined_values
 
 # An animal that is not in the last days' hours is looked for among the fixes and readings.

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from herdstream.models.kernel import Ints
-from herdstream.models.units import HOUR_US, SECOND_US
+from herdstream.models.units import HOUR_US, SECOND_US, as_time
 from herdstream.records import arrays
 from herdstream.records.results import INDEX_COLUMNS, MEASURE_COLUMNS
 from herdstream.records.storage.snapshot import Span
@@ -28,7 +28,6 @@ from herdstream.streams.dashboard.replies import (
     Series,
     as_numbers,
     as_seconds,
-    as_time,
 )
 from herdstream.streams.dashboard.view import View, values
 from herdstream.streams.export.tables import Selection, selected

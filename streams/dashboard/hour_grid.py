@@ -11,10 +11,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from herdstream.models.kernel import Bools, Floats32, Ints
-from herdstream.models.units import HOUR_US, ceil_to, floor_to
+from herdstream.models.units import HOUR_US, as_time, ceil_to, floor_to
 from herdstream.records import arrays
 from herdstream.records.storage.snapshot import Span
-from herdstream.streams.dashboard.replies import as_time
 from herdstream.streams.dashboard.stored import SHARE
 from herdstream.streams.dashboard.view import View, values
 

@@ -4,7 +4,7 @@ A single time is ISO 8601 in UTC. The times of a series, `time_s`, are Unix seco
 are columns of equal length, with null for a value that the data do not support.
 """
 
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from typing import Any, Literal
 
 import numpy as np
@@ -15,10 +15,6 @@ from herdstream.models.units import SECOND_US
 from herdstream.streams.web.grants import Role
 
 Numbers = list[float | None]
-
-
-def as_time(time_us: int) -> datetime:
-    return datetime.fromtimestamp(0, UTC) + timedelta(microseconds=int(time_us))
 
 
 def as_seconds(time_us: NDArray[Any]) -> list[int]:

@@ -10,7 +10,7 @@ import msgspec
 from anyio import CapacityLimiter, to_thread
 from fastapi import FastAPI, Query, Request, Response
 
-from herdstream.models.units import HOUR_US, microseconds
+from herdstream.models.units import HOUR_US, as_time, microseconds
 from herdstream.records.errors import HerdstreamError, InputError
 from herdstream.records.model_kinds import FOLLOWER_KINDS, KINDS
 from herdstream.records.observations import SIMULATED_PREFIX
@@ -188,7 +188,7 @@ def _site(view: View, settings: Dashboard) -> replies.SiteReply:
     return {
         "name": settings.name,
         "timezone": view.timezone,
-        "now": replies.as_time(view.now_us),
+        "now": as_time(view.now_us),
         "you": {
             "name": grant.name,
             "role": grant.role,
@@ -217,8 +217,8 @@ def _herd_entry(view: View, herd_id: str) -> replies.HerdEntry:
         "simulated": herd_id.startswith(SIMULATED_PREFIX),
         "step_s": step,
         "silent_after_s": silent_after_s(step),
-        "first": replies.as_time(extent.start_us) if extent else None,
-        "last": replies.as_time(extent.end_us) if extent else None,
+        "first": as_time(extent.start_us) if extent else None,
+        "last": as_time(extent.end_us) if extent else None,
     }
 
 

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from typing import Annotated, Literal
 
 import msgspec
 from fastapi import FastAPI, HTTPException, Query, Request
 
+from herdstream.models.units import microseconds
 from herdstream.records.errors import InputError
 from herdstream.streams.credentials import without_secrets
 from herdstream.streams.incidents.describing import Json
@@ -107,9 +108,7 @@ def _place_at(time: str) -> tuple[int, str]:
         moment = datetime.fromisoformat(time)
     except ValueError:
         raise InputError("before: give a time such as 2026-05-10T08:00:00Z, or an incident's id") from None
-    return (moment.replace(tzinfo=moment.tzinfo or UTC) - datetime.fromtimestamp(0, UTC)) // timedelta(
-        microseconds=1
-    ), ""
+    return microseconds(moment), ""
 
 
 def _note_in(body: bytes) -> str:
